@@ -1,0 +1,22 @@
+"""Geomview OFF, with the colour and normal variants."""
+
+import re
+from pathlib import Path
+
+from flemme_pc.io.contents import Contents, check_count, counted_list, parse_rows, read_text, split_rows
+
+# ModelNet writes the counts straight after the keyword, as in "OFF490 518 0".
+_HEADER = re.compile(r"\s*(?:(?:ST)?C?N?OFF)?\s*(\d+)[ \t]+(\d+)(?:[ \t]+\d+)?[ \t]*(?:\n|$)")
+
+
+def read_off(path: Path) -> Contents:
+    text = re.sub(r"#.*", "", read_text(path))
+    header = _HEADER.match(text)
+    if header is None:
+        raise ValueError("expected a header of OFF and the numbers of vertices, faces and edges")
+    vertices, faces = map(int, header.groups())
+    rows = split_rows(text[header.end() :])
+    check_count(len(rows), vertices + faces, "rows of vertices and faces")
+    return Contents(
+        parse_rows(rows[:vertices]), lambda: (counted_list(row.split()) for row in rows[vertices:])
+    )

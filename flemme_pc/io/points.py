@@ -1,0 +1,72 @@
+"""Point clouds and meshes from a file of any supported format."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from flemme_pc.io.contents import Contents
+from flemme_pc.io.mesh import Mesh, Seed, triangulate
+from flemme_pc.io.obj import read_obj
+from flemme_pc.io.off import read_off
+from flemme_pc.io.stl import read_stl
+
+_READERS: dict[str, Callable[[Path], Contents]] = {
+    ".obj": read_obj,
+    ".off": read_off,
+    ".stl": read_stl,
+}
+
+
+def read_points(path: str | PathLike) -> np.ndarray:
+    """A file's points, or a mesh's vertices, as an (N, 3) array without the rows that are not finite."""
+    with naming(path):
+        return drop_non_finite(_read(Path(path)).points)
+
+
+def read_mesh(path: str | PathLike) -> Mesh:
+    """A file's vertices as stored, and its faces as triangles. A point cloud has no triangles."""
+    with naming(path):
+        vertices, polygons = _read(Path(path))
+        return Mesh(vertices, triangulate(vertices, polygons()))
+
+
+def sample_surface(path: str | PathLike, n: int, seed: Seed = 0) -> np.ndarray:
+    """`n` points on a mesh file's surface, uniform by area, as an (n, 3) array in the file's units."""
+    mesh = read_mesh(path)
+    with naming(path):
+        return mesh.sample(n, seed)
+
+
+def drop_non_finite(points: np.ndarray) -> np.ndarray:
+    finite = np.isfinite(points)
+    if finite.all():
+        return points
+    points = points[finite.all(axis=1)]
+    if len(points) == 0:
+        raise ValueError("every point is NaN or infinite")
+    return points
+
+
+@contextmanager
+def naming(path: str | PathLike) -> Iterator[None]:
+    """Put the file's name before the message of any `ValueError`."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _read(path: Path) -> Contents:
+    if path.stat().st_size == 0:
+        raise ValueError("the file is empty")
+    reader = _READERS.get(path.suffix.lower())
+    if reader is None:
+        raise ValueError(f"the extension must be one of {' '.join(_READERS)}, got {path.suffix!r}")
+    points, polygons = reader(path)
+    if len(points) == 0:
+        raise ValueError("the file holds no points")
+    dtype = np.float32 if np.can_cast(points.dtype, np.float32) else np.float64
+    return Contents(np.require(points, dtype, ["C", "W", "E"]), polygons)
