@@ -8,6 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 AXES = ("x", "y", "z")
+# Coordinates, normals, colour and a few scalars. An unnamed table wider than this is something else.
+MOST_COLUMNS = 16
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 
 
 class Contents(NamedTuple):
@@ -19,7 +22,10 @@ class Contents(NamedTuple):
 
 def read_text(path: Path) -> str:
     # Only numbers and column names matter, so a comment in another encoding does no harm.
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text[:1000]:
+        raise ValueError("the file is binary or UTF-16: save it as UTF-8 text")
+    return text
 
 
 def split_rows(text: str) -> list[str]:
@@ -28,7 +34,7 @@ def split_rows(text: str) -> list[str]:
 
 def counted_list(fields: Sequence[str]) -> list[int]:
     """The integers that follow their own count, as OFF and PLY write a face."""
-    count = int(fields[0])
+    count = int(fields[0]) if fields else 0
     if len(fields) <= count:
         raise ValueError(f"the face {' '.join(fields)[:80]!r} is cut short")
     return [int(field) for field in fields[1 : count + 1]]
@@ -37,6 +43,11 @@ def counted_list(fields: Sequence[str]) -> list[int]:
 def check_count(found: int, declared: int, what: str = "points") -> None:
     if found != declared:
         raise ValueError(f"the header declares {declared} {what}, but the file holds {found}")
+
+
+def check_only_padding(rest: bytes) -> None:
+    if rest.strip(b"\0\r\n "):
+        raise ValueError(f"the file holds {len(rest)} bytes more than its header declares")
 
 
 def find_axes(names: Sequence[str]) -> list[int]:
@@ -70,9 +81,6 @@ def parse_rows(rows: Sequence[str], columns: Sequence[int] = (0, 1, 2), width: i
 
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
-
-
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 
 
 def narrow_if_lossless(values: np.ndarray) -> np.ndarray:

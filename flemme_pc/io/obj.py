@@ -17,5 +17,9 @@ def _polygons(text: str) -> Iterator[list[int]]:
     for kind, fields in re.findall(r"\n[ \t]*([vf])[ \t]([^#\n]*)", re.sub(r"/\S*", "", text)):
         if kind == "v":
             vertices_so_far += 1
-        else:  # indices count from 1, or backwards from the latest vertex
-            yield [i - 1 if i >= 0 else vertices_so_far + i for i in map(int, fields.split())]
+            continue
+        # Indices count from 1, or backwards from the latest vertex.
+        polygon = [i - 1 if i >= 0 else vertices_so_far + i for i in map(int, fields.split())]
+        if len(polygon) < 3:
+            raise ValueError(f"the face {fields!r} is cut short")
+        yield polygon

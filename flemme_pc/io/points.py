@@ -7,17 +7,30 @@ from pathlib import Path
 
 import numpy as np
 
+from flemme_pc.io.arrays import read_array
 from flemme_pc.io.contents import Contents
+from flemme_pc.io.lidar import read_las, read_sweep
 from flemme_pc.io.mesh import Mesh, Seed, triangulate
 from flemme_pc.io.obj import read_obj
 from flemme_pc.io.off import read_off
+from flemme_pc.io.pcd import read_pcd
+from flemme_pc.io.ply import read_ply
 from flemme_pc.io.stl import read_stl
+from flemme_pc.io.table import read_table
 
 _READERS: dict[str, Callable[[Path], Contents]] = {
+    ".ply": read_ply,
+    ".pcd": read_pcd,
     ".obj": read_obj,
     ".off": read_off,
     ".stl": read_stl,
+    **dict.fromkeys((".xyz", ".xyzn", ".xyzrgb", ".pts", ".csv", ".tsv", ".txt", ".asc"), read_table),
+    **dict.fromkeys((".npy", ".npz"), read_array),
+    **dict.fromkeys((".las", ".laz"), read_las),
+    ".bin": read_sweep,
 }
+POINT_SUFFIXES = frozenset(_READERS)
+MESH_SUFFIXES = frozenset((".ply", ".obj", ".off", ".stl"))
 
 
 def read_points(path: str | PathLike) -> np.ndarray:
