@@ -8,6 +8,7 @@ import numpy as np
 
 from flemme_pc.io.contents import AXES, MOST_COLUMNS, Contents, stack_axes
 
+ARRAY_SUFFIXES = (".npy", ".npz")
 _CLOUD_KEYS = {"points", "xyz", "vertices", "pc", "pcd", "cloud", "point_cloud", "pointcloud"}
 
 

@@ -32,8 +32,14 @@ def split_rows(text: str) -> list[str]:
     return [row for row in text.splitlines() if row and not row.isspace()]
 
 
-def counted_list(fields: Sequence[str]) -> list[int]:
-    """The integers that follow their own count, as OFF and PLY write a face."""
+def counted_lists(rows: Sequence[str]) -> list[list[int]] | np.ndarray:
+    """From each row, the integers that follow their own count, as OFF and PLY write a face."""
+    if rows and all(row.startswith("3 ") for row in rows):
+        return parse_rows(rows, columns=(1, 2, 3)).astype(np.int64)
+    return [_counted_list(row.split()) for row in rows]
+
+
+def _counted_list(fields: Sequence[str]) -> list[int]:
     count = int(fields[0]) if fields else 0
     if len(fields) <= count:
         raise ValueError(f"the face {' '.join(fields)[:80]!r} is cut short")

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from flemme_pc.io.contents import Contents, check_count, counted_list, parse_rows, read_text, split_rows
+from flemme_pc.io.contents import Contents, check_count, counted_lists, parse_rows, read_text, split_rows
 
 # ModelNet writes the counts straight after the keyword, as in "OFF490 518 0".
 _HEADER = re.compile(r"\s*(?:(?:ST)?C?N?OFF)?\s*(\d+)[ \t]+(\d+)(?:[ \t]+\d+)?[ \t]*(?:\n|$)")
@@ -17,6 +17,4 @@ def read_off(path: Path) -> Contents:
     vertices, faces = map(int, header.groups())
     rows = split_rows(text[header.end() :])
     check_count(len(rows), vertices + faces, "rows of vertices and faces")
-    return Contents(
-        parse_rows(rows[:vertices]), lambda: (counted_list(row.split()) for row in rows[vertices:])
-    )
+    return Contents(parse_rows(rows[:vertices]), lambda: counted_lists(rows[vertices:]))

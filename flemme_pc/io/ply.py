@@ -5,7 +5,7 @@ in the header even where they were written with more digits.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from flemme_pc.io.contents import (
     Contents,
     check_count,
     check_only_padding,
-    counted_list,
+    counted_lists,
     find_axes,
     narrow_if_lossless,
     parse_rows,
@@ -90,18 +90,16 @@ def _read_text(text: str) -> Contents:
     if all(properties[axis][0] in ("float", "float32") for axis in axes):
         points = narrow_if_lossless(points)
 
-    def index_lists(element: str) -> Iterator[list[int]]:
+    def index_lists(element: str) -> list[list[int]] | np.ndarray:
         rows, properties = elements.get(element, ([], []))
         before = properties[: _index_position([name for _, name in properties])] if rows else []
-        for row in rows:
-            fields = row.split()
-            for kind, _ in before:
-                del fields[: 1 + int(fields[0]) if kind == "list" and fields else 1]
-            yield counted_list(fields)
+        for kind, _ in before:
+            rows = [" ".join(f[1 + int(f[0]) if kind == "list" else 1 :]) for f in map(str.split, rows) if f]
+        return counted_lists(rows)
 
     return Contents(
         points,
-        lambda: _unstrip(list(index_lists("tristrips"))) if "tristrips" in elements else index_lists("face"),
+        lambda: _unstrip(index_lists("tristrips")) if "tristrips" in elements else index_lists("face"),
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flemme_pc.io.arrays import read_array
+from flemme_pc.io.arrays import ARRAY_SUFFIXES, read_array
 from flemme_pc.io.contents import Contents
 from flemme_pc.io.lidar import read_las, read_sweep
 from flemme_pc.io.mesh import Mesh, Seed, triangulate
@@ -25,7 +25,7 @@ _READERS: dict[str, Callable[[Path], Contents]] = {
     ".off": read_off,
     ".stl": read_stl,
     **dict.fromkeys((".xyz", ".xyzn", ".xyzrgb", ".pts", ".csv", ".tsv", ".txt", ".asc"), read_table),
-    **dict.fromkeys((".npy", ".npz"), read_array),
+    **dict.fromkeys(ARRAY_SUFFIXES, read_array),
     **dict.fromkeys((".las", ".laz"), read_las),
     ".bin": read_sweep,
 }
@@ -36,13 +36,13 @@ MESH_SUFFIXES = frozenset((".ply", ".obj", ".off", ".stl"))
 def read_points(path: str | PathLike) -> np.ndarray:
     """A file's points, or a mesh's vertices, as an (N, 3) array without the rows that are not finite."""
     with naming(path):
-        return drop_non_finite(_read(Path(path)).points)
+        return drop_non_finite(read_contents(Path(path)).points)
 
 
 def read_mesh(path: str | PathLike) -> Mesh:
     """A file's vertices as stored, and its faces as triangles. A point cloud has no triangles."""
     with naming(path):
-        vertices, polygons = _read(Path(path))
+        vertices, polygons = read_contents(Path(path))
         return Mesh(vertices, triangulate(vertices, polygons()))
 
 
@@ -72,7 +72,7 @@ def naming(path: str | PathLike) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from error
 
 
-def _read(path: Path) -> Contents:
+def read_contents(path: Path) -> Contents:
     if path.stat().st_size == 0:
         raise ValueError("the file is empty")
     reader = _READERS.get(path.suffix.lower())

@@ -22,8 +22,8 @@ def read_table(path: Path) -> Contents:
     last = next(line for line in reversed(lines) if not is_blank(line))
     if _SUMMARY.search(last):
         raise ValueError(f"the last row looks like a summary, not a point: remove {last[:80]!r}")
-    if layout.count is not None:
-        check_count(len(points), layout.count + later_counts)
+    if layout.declared is not None:
+        check_count(len(points), layout.declared + later_counts)
     if not layout.is_named:
         _refuse_ambiguous(points, lines, layout)
     return Contents(points)
@@ -51,7 +51,7 @@ def _parse_line_by_line(lines: list[str], layout: Layout) -> tuple[np.ndarray, i
         if is_blank(line):
             continue
         cells = split_cells(line, layout.delimiter)
-        if layout.count is not None and line.strip().isdigit():
+        if layout.declared is not None and line.strip().isdigit():
             later_counts += int(line)
             continue
         if len(cells) < layout.least_cells or len(trim(cells)) > layout.most_cells:

@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     is_named: bool  # whether a header chose those columns
     least_cells: int
     most_cells: int
-    count: int | None  # the number of points, where a line declares it
+    declared: int | None  # the number of points, where a line declares it
 
 
 def find_layout(lines: list[str]) -> Layout:
