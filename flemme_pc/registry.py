@@ -2,11 +2,12 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, TypeVar
 
 Built = TypeVar("Built")
 Entry = Mapping[str, Any] | str
+DATA_FORMS = ("img", "pcd")
 
 
 def find_name(name: object, known: Iterable[str], what: str) -> str:
@@ -28,6 +29,21 @@ def split_entry(entry: Entry, what: str) -> tuple[Any, dict[str, Any]]:
         raise ValueError(f"a {what} must be a name or a mapping with the key 'name', got {entry!r}")
     options = dict(entry)
     return options.pop("name"), options
+
+
+def keyed(
+    entries: Iterable[Entry], known: Iterable[str], what: str, taken: Container[str] = ()
+) -> dict[str, Entry]:
+    """The entries by result key: the name as it is known, then "HD_2", "HD_3" … for repeats."""
+    by_key: dict[str, Entry] = {}
+    for entry in entries:
+        key = name = find_name(split_entry(entry, what)[0], known, what)
+        count = 1
+        while key in by_key or key in taken:
+            count += 1
+            key = f"{name}_{count}"
+        by_key[key] = entry
+    return by_key
 
 
 def number_if_numeric(value: Any) -> Any:
@@ -56,4 +72,11 @@ def build(entry: Entry, factories: Mapping[str, Callable[..., Built]], what: str
 
 def channel_axis(data_form: str) -> int:
     """Where a batch of images ("img") or of point clouds ("pcd") keeps its channels."""
-    return 1 if find_name(data_form, ("img", "pcd"), "data_form") == "img" else -1
+    return 1 if find_name(data_form, DATA_FORMS, "data_form") == "img" else -1
+
+
+def check_flag(value: object, argument: str) -> bool:
+    """Refuse what only looks like a switch: the quoted "false" of a YAML file would count as true."""
+    if value not in (True, False):
+        raise TypeError(f"{argument} must be True or False, got {value!r}")
+    return bool(value)

@@ -1,17 +1,37 @@
 """Losses: `nn.Module`s that compute a value per sample, then reduce over the batch."""
 
 from collections.abc import Callable
+from functools import partial
+
+from torch import nn
 
 from flemme_pc.losses.base import Loss
+from flemme_pc.losses.dice import DiceLoss
+from flemme_pc.losses.elementwise import TorchLoss
+from flemme_pc.losses.kl import KLLoss
+from flemme_pc.losses.structural import SSIMLoss
 from flemme_pc.registry import Entry, build, channel_axis
 
 __all__ = [
     "LOSSES",
+    "DiceLoss",
+    "KLLoss",
     "Loss",
+    "SSIMLoss",
+    "TorchLoss",
     "get_loss",
 ]
 
-LOSSES: dict[str, Callable[..., Loss]] = {}
+LOSSES: dict[str, Callable[..., Loss]] = {
+    "MSE": partial(TorchLoss, nn.MSELoss),
+    "L1": partial(TorchLoss, nn.L1Loss),
+    "BCE": partial(TorchLoss, nn.BCELoss),
+    "BCEL": partial(TorchLoss, nn.BCEWithLogitsLoss),
+    "CE": partial(TorchLoss, nn.CrossEntropyLoss),
+    "Dice": DiceLoss,
+    "KL": KLLoss,
+    "SSIM": SSIMLoss,
+}
 
 
 def get_loss(entry: Entry, data_form: str = "img") -> Loss:

@@ -3,17 +3,47 @@
 from collections.abc import Callable
 
 from flemme_pc.metrics.base import Metric, Pair, score_all
+from flemme_pc.metrics.components import connected_components
+from flemme_pc.metrics.instances import InstanceAP
+from flemme_pc.metrics.intensity import MSE, PSNR, SSIM
+from flemme_pc.metrics.overlap import ACC, Dice, mIoU
+from flemme_pc.metrics.rand_index import SegARI
+from flemme_pc.metrics.surface import ASSD, HD, HD95
 from flemme_pc.registry import Entry, build
 
 __all__ = [
+    "ACC",
+    "ASSD",
+    "HD",
+    "HD95",
     "METRICS",
+    "MSE",
+    "PSNR",
+    "SSIM",
+    "Dice",
+    "InstanceAP",
     "Metric",
     "Pair",
+    "SegARI",
+    "connected_components",
     "get_metric",
+    "mIoU",
     "score_all",
 ]
 
-METRICS: dict[str, Callable[..., Metric]] = {}
+METRICS: dict[str, Callable[..., Metric]] = {
+    "Dice": Dice,
+    "mIoU": mIoU,
+    "ACC": ACC,
+    "HD": HD,
+    "HD95": HD95,
+    "ASSD": ASSD,
+    "SegARI": SegARI,
+    "InstanceAP": InstanceAP,
+    "MSE": MSE,
+    "PSNR": PSNR,
+    "SSIM": SSIM,
+}
 
 
 def get_metric(entry: Entry) -> Metric:

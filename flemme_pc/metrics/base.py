@@ -14,46 +14,69 @@ Array = Tensor | ArrayLike
 Result = TypeVar("Result")
 
 
-def as_tensor(values: Array, name: str) -> Tensor:
-    """`values` as a detached tensor of finite real numbers, sharing memory where torch can.
+def view_as_tensor(values: Array, name: str) -> Tensor:
+    """`values` as a detached tensor of real numbers, sharing memory where torch can.
 
     Args:
         name: what an error calls the argument.
     """
-    if isinstance(values, Tensor):
-        tensor = values.detach() if values.requires_grad else values
-    else:
-        array = np.asarray(values)
-        if array.dtype.kind not in "biuf":
-            raise TypeError(f"{name} must hold real numbers, got {type(values).__name__} of {array.dtype}")
-        # torch cannot view read-only, byte-swapped, reversed or record-strided memory.
-        odd_strides = any(stride < 0 or stride % array.itemsize for stride in array.strides)
-        if odd_strides or not (array.flags.writeable and array.dtype.isnative):
-            array = array.astype(array.dtype.newbyteorder("="), order="C")
-        tensor = torch.from_numpy(array)
-    if tensor.is_complex():
-        raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}")
+    if type(values) is not np.ndarray and isinstance(values, Tensor):  # the second test is slow to say no
+        if values.is_complex():
+            raise TypeError(f"{name} must hold real numbers, got {values.dtype}")
+        return values.detach() if values.requires_grad else values
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, got {type(values).__name__} of {array.dtype}")
+    if array.flags.writeable:
+        try:
+            return torch.from_numpy(array)
+        except ValueError:
+            pass
+    # torch cannot view read-only, byte-swapped, reversed or record-strided memory.
+    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+
+
+def count_non_finite(tensor: Tensor) -> int:
     # A finite sum proves every term finite, in one pass and with no temporary.
-    if tensor.is_floating_point() and not math.isfinite(tensor.sum().item()):
-        count = tensor.numel() - int(tensor.isfinite().sum())
-        if count:
-            raise ValueError(f"{name} must be finite, got NaN or inf in {count} of {tensor.numel()} values")
+    if not tensor.is_floating_point() or math.isfinite(tensor.sum().item()):
+        return 0
+    return tensor.numel() - int(tensor.isfinite().sum())
+
+
+def as_tensor(values: Array, name: str) -> Tensor:
+    """`view_as_tensor`, refusing NaN and inf."""
+    tensor = view_as_tensor(values, name)
+    if count := count_non_finite(tensor):
+        raise ValueError(f"{name} must be finite, got NaN or inf in {count} of {tensor.numel()} values")
     return tensor
+
+
+def on_one_device(x: Array, y: Array, convert: Callable[[Array, str], Tensor]) -> tuple[Tensor, Tensor]:
+    """Convert a prediction and its target. An array follows a tensor to its device."""
+    first, second = convert(x, "x"), convert(y, "y")
+    if (first.is_cpu and second.is_cpu) or first.device == second.device:
+        return first, second
+    if isinstance(x, Tensor) and isinstance(y, Tensor):
+        raise ValueError(f"x and y must be on one device, got {x.device} and {y.device}")
+    device = first.device if isinstance(x, Tensor) else second.device
+    return first.to(device), second.to(device)
+
+
+def check_same_shape(x: Tensor, y: Tensor) -> None:
+    if x.shape != y.shape:
+        raise ValueError(f"x and y must have the same shape, got {tuple(x.shape)} and {tuple(y.shape)}")
+    if not x.numel():
+        raise ValueError(f"x and y must not be empty, got shape {tuple(x.shape)}")
 
 
 class Pair:
     """One sample's prediction `x` and target `y`: finite tensors on one device.
 
-    An array follows a tensor to its device. Metrics that score the same `Pair` share their costly steps.
+    Metrics that score the same `Pair` share their costly steps.
     """
 
     def __init__(self, x: Array, y: Array) -> None:
-        self.x, self.y = as_tensor(x, "x"), as_tensor(y, "y")
-        if self.x.device != self.y.device:
-            if isinstance(x, Tensor) and isinstance(y, Tensor):
-                raise ValueError(f"x and y must be on one device, got {x.device} and {y.device}")
-            device = self.x.device if isinstance(x, Tensor) else self.y.device
-            self.x, self.y = self.x.to(device), self.y.to(device)
+        self.x, self.y = on_one_device(x, y, as_tensor)
         self._results: dict[Hashable, Any] = {}
 
     def shared(self, compute: Callable[..., Result], *options: Hashable) -> Result:

@@ -1,0 +1,165 @@
+"""Metrics of two images' intensities: MSE, PSNR and SSIM."""
+
+import math
+from abc import abstractmethod
+
+import torch
+from torch import Tensor
+
+from flemme_pc.metrics.base import (
+    Array,
+    Metric,
+    Pair,
+    as_tensor,
+    check_same_shape,
+    on_one_device,
+    view_as_tensor,
+)
+from flemme_pc.metrics.labels import channels_first
+from flemme_pc.registry import check_flag
+from flemme_pc.ssim import check_data_range, check_window_fits, ssim_map, window_width
+
+_DTYPE_RANGES = {torch.bool: 1.0, torch.uint8: 255.0, torch.uint16: 65535.0}
+# Pixels per step on the CPU: enough to occupy the threads, few enough that temporaries stay in the cache.
+_BLOCK = 1 << 17
+
+
+def default_data_range(x: Tensor, y: Tensor) -> float:
+    if x.dtype == y.dtype and y.dtype in _DTYPE_RANGES:
+        return _DTYPE_RANGES[y.dtype]
+    if not (x.is_floating_point() and y.is_floating_point()):
+        raise ValueError(f"data_range must be given for x of {x.dtype} and y of {y.dtype}")
+    low, high = y.aminmax()
+    if low.item() < 0 or high.item() > 1:
+        raise ValueError(
+            f"data_range must be given for a target outside [0, 1], got y from {low:g} to {high:g}"
+        )
+    return 1.0
+
+
+def _sum_of_squares(x: Tensor, y: Tensor) -> float:
+    """Σ(x − y)², exact for integers while it is below 2⁵³."""
+    # dist is a single call, which is what counts on a small image; but it adds in order and takes a root.
+    small = x.numel() <= 4096
+    dtype = x.dtype if x.dtype is y.dtype else None
+    if dtype is torch.uint8 and small:
+        return round(torch.dist(x.double(), y).item() ** 2)
+    if dtype is torch.float32:
+        total = torch.dist(x, y).item() ** 2 if small else (x - y).square_().sum().item()
+        if 1e-20 < total < math.inf:  # otherwise the squares may have left float32's range
+            return total
+    difference = (x.double() - y.double()).ravel()
+    return difference.dot(difference).item()
+
+
+def mean_squared_error(x: Tensor, y: Tensor) -> float:
+    check_same_shape(x, y)
+    count = x.numel()
+    if count > _BLOCK and x.is_cpu:
+        total = sum(map(_sum_of_squares, x.reshape(-1).split(_BLOCK), y.reshape(-1).split(_BLOCK)))
+    else:
+        total = _sum_of_squares(x, y)
+    if not math.isfinite(total):
+        on_one_device(x, y, as_tensor)  # raises, naming the input that is not finite
+    return total / count
+
+
+def _shared_error(pair: Pair) -> float:
+    return mean_squared_error(pair.x, pair.y)
+
+
+class _SquaredError(Metric):
+    def __call__(self, x: Array, y: Array) -> float:
+        # NaN and inf show in the error itself, which saves the two passes that a `Pair` makes.
+        x, y = on_one_device(x, y, view_as_tensor)
+        return self.from_error(mean_squared_error(x, y), x, y)
+
+    def score(self, pair: Pair) -> float:
+        return self.from_error(pair.shared(_shared_error), pair.x, pair.y)
+
+    @abstractmethod
+    def from_error(self, error: float, x: Tensor, y: Tensor) -> float: ...
+
+
+class MSE(_SquaredError):
+    """The mean squared difference. Integers never wrap.
+
+    Example:
+        >>> MSE()(torch.tensor([0], dtype=torch.uint8), torch.tensor([20], dtype=torch.uint8))
+        400.0
+    """
+
+    higher_is_better = False
+
+    def from_error(self, error: float, x: Tensor, y: Tensor) -> float:
+        return error
+
+
+class PSNR(_SquaredError):
+    """10 log₁₀(data_range² / MSE) in decibels; inf for equal images.
+
+    Args:
+        data_range: by default the dtype's range for uint8, uint16 and bool, and 1 for a float target
+            within [0, 1]. Anything else needs it.
+    """
+
+    higher_is_better = True
+
+    def __init__(self, data_range: float | None = None) -> None:
+        self.data_range = None if data_range is None else check_data_range(data_range)
+
+    def from_error(self, error: float, x: Tensor, y: Tensor) -> float:
+        peak = self.data_range or default_data_range(x, y)
+        return 20 * math.log10(peak) - 10 * math.log10(error) if error else math.inf
+
+
+class SSIM(Metric):
+    """The mean structural similarity over the 7-wide windows that fit in the image, and over channels.
+
+    Args:
+        data_range: as in `PSNR`.
+        channel_dim: None if there is no channel axis. A 2-D input never has one.
+        gaussian: the original paper's window: 11 wide, σ = 1.5, with the population covariance.
+
+    Example:
+        >>> image = torch.rand(3, 32, 32)
+        >>> SSIM()(image, image)
+        1.0
+    """
+
+    higher_is_better = True
+
+    def __init__(
+        self, data_range: float | None = None, channel_dim: int | None = 0, *, gaussian: bool = False
+    ) -> None:
+        self.data_range = None if data_range is None else check_data_range(data_range)
+        self.channel_dim = channel_dim
+        self.gaussian = check_flag(gaussian, "gaussian")
+
+    def score(self, pair: Pair) -> float:
+        x, y = pair.x, pair.y
+        check_same_shape(x, y)
+        data_range = self.data_range or default_data_range(x, y)
+        axes = x.ndim
+        if self.channel_dim is not None and x.ndim > 2:
+            x, y = channels_first(x, self.channel_dim, "x"), channels_first(y, self.channel_dim, "y")
+            axes -= 1
+        check_window_fits(x.shape[-axes:], self.gaussian, f"is channel_dim={self.channel_dim} right?")
+        exact_in_float32 = all(image.itemsize <= 2 or image.dtype == torch.float32 for image in (x, y))
+        dtype = torch.float32 if exact_in_float32 else torch.float64
+        total, count = 0.0, 0
+        for x_block, y_block in self._blocks(x, y, axes):
+            x_block, y_block = x_block.to(dtype).contiguous(), y_block.to(dtype).contiguous()
+            similarity = ssim_map(x_block, y_block, axes, data_range, self.gaussian)
+            total, count = total + similarity.sum().item(), count + similarity.numel()
+        return min(total / count, 1.0)
+
+    def _blocks(self, x: Tensor, y: Tensor, axes: int) -> list[tuple[Tensor, Tensor]]:
+        """Slabs along the first spatial axis, overlapping so that each window lies in exactly one."""
+        block = _BLOCK if x.is_cpu else 128 * _BLOCK
+        if x.numel() <= block:
+            return [(x, y)]
+        height, overlap = x.shape[-axes], window_width(self.gaussian) - 1
+        step = max(block * height // x.numel(), 4 * overlap)
+        spans = [(top, min(step + overlap, height - top)) for top in range(0, height - overlap, step)]
+        return [(x.narrow(-axes, *span), y.narrow(-axes, *span)) for span in spans]
