@@ -10,6 +10,7 @@ from torch import Tensor
 UNIFORM_WIDTH = 7
 _GAUSSIAN = [math.exp(-0.5 * (offset / 1.5) ** 2) for offset in range(-5, 6)]  # the centre is 1
 _C1, _C2 = 0.01**2, 0.03**2
+_FEW = 1 << 14  # up to this many values, a copy costs less than a second round of calls
 
 
 def check_data_range(data_range: float) -> float:
@@ -36,13 +37,13 @@ def window_sums(values: Tensor, axes: int, gaussian: bool = False) -> Tensor:
     On the CPU, these few sums of shifted views beat a convolution several times over.
     """
     for axis in range(-axes, 0):
-        size = values.shape[axis]
         if gaussian:
             shifted = values.unfold(axis, len(_GAUSSIAN), 1).unbind(-1)
             values = shifted[5].add(shifted[0], alpha=_GAUSSIAN[0])
             for tap in (1, 2, 3, 4, 6, 7, 8, 9, 10):
                 values.add_(shifted[tap], alpha=_GAUSSIAN[tap])
         else:
+            size = values.shape[axis]
             twos = values.narrow(axis, 0, size - 2) + values.narrow(axis, 1, size - 2)
             sevens = values.narrow(axis, 6, size - 6) + twos.narrow(axis, 0, size - 6)
             values = sevens.add_(twos.narrow(axis, 2, size - 6)).add_(twos.narrow(axis, 4, size - 6))
@@ -76,14 +77,20 @@ def ssim_map(x: Tensor, y: Tensor, axes: int, data_range: float, gaussian: bool 
     """
     weight = (sum(_GAUSSIAN) if gaussian else UNIFORM_WIDTH) ** axes
     degrees_of_freedom = weight if gaussian else weight - 1
-    values = torch.stack([x + y, x - y]).mul_(1 / data_range)
+    values = torch.stack([x + y, x - y])
+    if data_range != 1:
+        values = values.mul_(1 / data_range)
     # Variances are taken about each image's mean, or a large offset would cancel their digits.
     centre = values.detach().mean(tuple(range(-axes, 0)), keepdim=True)
     values = values.sub_(centre)
     sum_windows = _WindowSums.apply if values.requires_grad else window_sums
-    sums, squares = sum_windows(values, axes, gaussian), sum_windows(values * values, axes, gaussian)
+    if values.numel() <= _FEW:
+        sums, squares = sum_windows(torch.stack([values, values * values]), axes, gaussian).unbind()
+    else:
+        sums, squares = sum_windows(values, axes, gaussian), sum_windows(values * values, axes, gaussian)
     spread_s, spread_d = squares.addcmul(sums, sums, value=-1 / weight).relu_().unbind()
-    level_s, level_d = sums.add(centre, alpha=weight).square().unbind()
+    level = sums.add(centre, alpha=weight)
+    level_s, level_d = (level * level).unbind()
     luminance = level_d / (level_s + level_d).add_(2 * _C1 * weight**2)
     structure = spread_d / (spread_s + spread_d).add_(2 * _C2 * degrees_of_freedom)
-    return torch.rsub(luminance, 1, alpha=2) * torch.rsub(structure, 1, alpha=2)
+    return torch.rsub(luminance, 1.0, alpha=2) * torch.rsub(structure, 1.0, alpha=2)

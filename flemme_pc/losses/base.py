@@ -6,9 +6,10 @@ from torch import Tensor, nn
 
 def check_reduction(reduction: str | None, argument: str = "reduction") -> str | None:
     """Return "mean", "sum" or None, which "none" also stands for."""
-    if reduction not in ("mean", "sum", "none", None):
+    name = str(reduction).lower()
+    if name not in ("mean", "sum", "none"):
         raise ValueError(f"{argument} must be 'mean', 'sum', 'none' or None, got {reduction!r}")
-    return None if reduction == "none" else reduction
+    return None if name == "none" else name
 
 
 class Loss(nn.Module):

@@ -20,20 +20,23 @@ def view_as_tensor(values: Array, name: str) -> Tensor:
     Args:
         name: what an error calls the argument.
     """
-    if type(values) is not np.ndarray and isinstance(values, Tensor):  # the second test is slow to say no
+    # Arrays come first because isinstance(..., Tensor) is slow to say no.
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        if values.flags.writeable:
+            try:
+                return torch.from_numpy(values)
+            except ValueError:
+                pass
+        # torch cannot view read-only, byte-swapped, reversed or record-strided memory.
+        return torch.from_numpy(values.astype(values.dtype.newbyteorder("="), order="C"))
+    if isinstance(values, Tensor):
         if values.is_complex():
             raise TypeError(f"{name} must hold real numbers, got {values.dtype}")
         return values.detach() if values.requires_grad else values
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, got {type(values).__name__} of {array.dtype}")
-    if array.flags.writeable:
-        try:
-            return torch.from_numpy(array)
-        except ValueError:
-            pass
-    # torch cannot view read-only, byte-swapped, reversed or record-strided memory.
-    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+    return view_as_tensor(array, name)
 
 
 def count_non_finite(tensor: Tensor) -> int:
@@ -62,11 +65,13 @@ def on_one_device(x: Array, y: Array, convert: Callable[[Array, str], Tensor]) -
     return first.to(device), second.to(device)
 
 
-def check_same_shape(x: Tensor, y: Tensor) -> None:
-    if x.shape != y.shape:
+def check_same_shape(x: Tensor, y: Tensor) -> int:
+    """Return the number of elements in each."""
+    if not x.is_same_size(y):
         raise ValueError(f"x and y must have the same shape, got {tuple(x.shape)} and {tuple(y.shape)}")
-    if not x.numel():
+    if not (count := x.numel()):
         raise ValueError(f"x and y must not be empty, got shape {tuple(x.shape)}")
+    return count
 
 
 class Pair:

@@ -51,7 +51,9 @@ def contingency(x: Tensor, y: Tensor) -> Contingency:
 def class_counts(labels: Labels) -> dict[int, ClassCounts]:
     """The counts of each class that is present in either map, in ascending order."""
     x, y = labels.x.view(-1), labels.y.view(-1)
-    if labels.low < 0 or labels.high > 255:
+    size = labels.high + 1
+    # A full table is the fastest, while it is no larger than the image.
+    if labels.low < 0 or size**2 > max(256**2, min(x.numel(), 2**24)):
         return _sparse_class_counts(contingency(x, y))
     if labels.high <= 1:
         predicted, true, shared = (int(mask.count_nonzero()) for mask in (x, y, x & y))
@@ -61,7 +63,6 @@ def class_counts(labels: Labels) -> dict[int, ClassCounts]:
             [predicted, true, shared],
         ]
     else:
-        size = labels.high + 1
         cells = y.add(x if size <= 16 else x.int(), alpha=size)  # 16² cells still fit a byte
         table = cells.bincount(minlength=size * size).view(size, size)
         rows = torch.stack([table.sum(1), table.sum(0), table.diagonal()], 1).tolist()

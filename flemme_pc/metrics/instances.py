@@ -99,7 +99,7 @@ def _as_bytes(stack: Tensor, name: str) -> Tensor:
 def _masks_in_strip(strip: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     """Which masks reach into a strip, and their pixels there as 0.0 and 1.0. Adds their areas to `sizes`."""
     index = strip.amax(1).nonzero().view(-1)
-    masks = strip.index_select(0, index).clamp_(max=1).float()
+    masks = strip[index].clamp_(max=1).float()
     sizes.index_add_(0, index, masks.sum(1).long())
     return index, masks
 

@@ -22,6 +22,7 @@ from flemme_pc.ssim import check_data_range, check_window_fits, ssim_map, window
 _DTYPE_RANGES = {torch.bool: 1.0, torch.uint8: 255.0, torch.uint16: 65535.0}
 # Pixels per step on the CPU: enough to occupy the threads, few enough that temporaries stay in the cache.
 _BLOCK = 1 << 17
+_SMALL = 1 << 14  # the squares of this many bytes still add up within int32
 
 
 def default_data_range(x: Tensor, y: Tensor) -> float:
@@ -37,28 +38,32 @@ def default_data_range(x: Tensor, y: Tensor) -> float:
     return 1.0
 
 
-def _sum_of_squares(x: Tensor, y: Tensor) -> float:
-    """Σ(x − y)², exact for integers while it is below 2⁵³."""
-    # dist is a single call, which is what counts on a small image; but it adds in order and takes a root.
-    small = x.numel() <= 4096
-    dtype = x.dtype if x.dtype is y.dtype else None
-    if dtype is torch.uint8 and small:
-        return round(torch.dist(x.double(), y).item() ** 2)
-    if dtype is torch.float32:
-        total = torch.dist(x, y).item() ** 2 if small else (x - y).square_().sum().item()
+def _sum_of_squares(x: Tensor, y: Tensor, count: int) -> float:
+    """Σ(x − y)²."""
+    if count > _BLOCK and x.is_cpu:
+        blocks = zip(x.reshape(-1).split(_BLOCK), y.reshape(-1).split(_BLOCK), strict=True)
+        return sum(_sum_of_squares(first, second, len(first)) for first, second in blocks)
+    # On a small image the number of calls is what counts; on a large one, only sum keeps its digits.
+    small = count <= _SMALL
+    dtype, y_dtype = x.dtype, y.dtype
+    if dtype is y_dtype is torch.float32:
+        difference = x.sub(y).ravel()
+        total = (difference.dot(difference) if small else difference.square_().sum()).item()
         if 1e-20 < total < math.inf:  # otherwise the squares may have left float32's range
             return total
-    difference = (x.double() - y.double()).ravel()
+    if small and dtype is y_dtype is torch.uint8 and x.is_cpu:
+        difference = x.int().sub_(y).ravel()
+    elif small and y_dtype is not torch.bool:
+        total = torch.dist(x.double(), y).item() ** 2
+        return total if dtype.is_floating_point or y_dtype.is_floating_point else round(total)
+    else:
+        difference = (x.double() - y.double()).ravel()
     return difference.dot(difference).item()
 
 
 def mean_squared_error(x: Tensor, y: Tensor) -> float:
-    check_same_shape(x, y)
-    count = x.numel()
-    if count > _BLOCK and x.is_cpu:
-        total = sum(map(_sum_of_squares, x.reshape(-1).split(_BLOCK), y.reshape(-1).split(_BLOCK)))
-    else:
-        total = _sum_of_squares(x, y)
+    count = check_same_shape(x, y)
+    total = _sum_of_squares(x, y, count)
     if not math.isfinite(total):
         on_one_device(x, y, as_tensor)  # raises, naming the input that is not finite
     return total / count

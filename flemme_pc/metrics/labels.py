@@ -22,7 +22,7 @@ def computable(values: Tensor) -> Tensor:
 
 
 def check_whole(values: Tensor, name: str) -> None:
-    if values.is_floating_point() and not torch.equal(values, values.trunc()):
+    if values.is_floating_point() and values.numel() and any(values.frac().aminmax()):
         example = values[values != values.trunc()][0].item()
         raise ValueError(
             f"{name} must hold labels, got the fraction {example:g}: threshold scores first "

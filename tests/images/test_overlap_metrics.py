@@ -21,7 +21,7 @@ def scores(x, y, **options):
     return [metric(**options)(x, y) for metric in (Dice, mIoU, ACC)]
 
 
-@pytest.mark.parametrize("shape", [(500,), (30, 41), (9, 10, 11)])
+@pytest.mark.parametrize("shape", [(500,), (300, 310), (9, 10, 11)])
 @pytest.mark.parametrize("classes", [2, 3, 16, 17, 256, 300])
 def test_label_maps_agree_with_scikit_learn(shape, classes):
     x, y = label_maps(shape, classes)
