@@ -33,10 +33,17 @@ def view_as_tensor(values: Array, name: str) -> Tensor:
         if values.is_complex():
             raise TypeError(f"{name} must hold real numbers, got {values.dtype}")
         return values.detach() if values.requires_grad else values
-    array = np.asarray(values)
+    array = _open3d_points(values) if type(values).__module__.startswith("open3d.") else np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, got {type(values).__name__} of {array.dtype}")
     return view_as_tensor(array, name)
+
+
+def _open3d_points(values: Any) -> np.ndarray:
+    """The coordinates of either kind of Open3D cloud, told by their attributes so as not to import it."""
+    if hasattr(values, "point"):
+        return values.point.positions.cpu().numpy()
+    return np.asarray(getattr(values, "points", values))
 
 
 def count_non_finite(tensor: Tensor) -> int:
