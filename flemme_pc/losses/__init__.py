@@ -9,12 +9,15 @@ from flemme_pc.losses.base import Loss
 from flemme_pc.losses.dice import DiceLoss
 from flemme_pc.losses.elementwise import TorchLoss
 from flemme_pc.losses.kl import KLLoss
+from flemme_pc.losses.point_cloud import ChamferLoss, EMDLoss
 from flemme_pc.losses.structural import SSIMLoss
 from flemme_pc.registry import Entry, build, channel_axis
 
 __all__ = [
     "LOSSES",
+    "ChamferLoss",
     "DiceLoss",
+    "EMDLoss",
     "KLLoss",
     "Loss",
     "SSIMLoss",
@@ -23,6 +26,9 @@ __all__ = [
 ]
 
 LOSSES: dict[str, Callable[..., Loss]] = {
+    "CD": ChamferLoss,
+    "Chamfer": ChamferLoss,
+    "EMD": EMDLoss,
     "MSE": partial(TorchLoss, nn.MSELoss),
     "L1": partial(TorchLoss, nn.L1Loss),
     "BCE": partial(TorchLoss, nn.BCELoss),

@@ -7,6 +7,7 @@ from flemme_pc.metrics.components import connected_components
 from flemme_pc.metrics.instances import InstanceAP
 from flemme_pc.metrics.intensity import MSE, PSNR, SSIM
 from flemme_pc.metrics.overlap import ACC, Dice, mIoU
+from flemme_pc.metrics.point_cloud import CD, EMD
 from flemme_pc.metrics.rand_index import SegARI
 from flemme_pc.metrics.surface import ASSD, HD, HD95
 from flemme_pc.registry import Entry, build
@@ -14,6 +15,8 @@ from flemme_pc.registry import Entry, build
 __all__ = [
     "ACC",
     "ASSD",
+    "CD",
+    "EMD",
     "HD",
     "HD95",
     "METRICS",
@@ -32,6 +35,9 @@ __all__ = [
 ]
 
 METRICS: dict[str, Callable[..., Metric]] = {
+    "CD": CD,
+    "Chamfer": CD,
+    "EMD": EMD,
     "Dice": Dice,
     "mIoU": mIoU,
     "ACC": ACC,

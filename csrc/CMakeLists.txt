@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.24)
+project(flemme_pc LANGUAGES CXX)
+
+set(FLEMME_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for wherever nvcc is found")
+set(FLEMME_CUDA_ARCHS "" CACHE STRING "CUDA architectures, such as 90 or 80;90; empty for the usual ones")
+option(FLEMME_WERROR "Treat warnings as errors" OFF)
+option(FLEMME_EMULATOR "Build the host emulator of the CUDA back end, for tests, instead of the library" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${FLEMME_WERROR})
+include_directories(.)
+# Contraction would make one formula round differently from place to place, and ties with it.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi;-ffp-contract=off;-fno-math-errno;-fno-strict-aliasing>")
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+
+set(cuda_sources cuda/backend.cu cuda/curve_order.cu nearest/cuda.cu auction/cuda.cu mean_cost/cuda.cu)
+
+if(FLEMME_EMULATOR)
+  include(emulator/emulator.cmake)
+  return()
+endif()
+
+pybind11_add_module(_native NO_EXTRAS bindings.cpp cpu/dispatch.cpp cpu/team.cpp)
+target_compile_definitions(_native PRIVATE FLEMME_MODULE=_native FLEMME_WITH_CPU)
+
+find_package(OpenMP COMPONENTS CXX)
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(_native PRIVATE OpenMP::OpenMP_CXX)
+else()
+  message(WARNING "OpenMP was not found, so the CPU back end will use one thread")
+endif()
+
+function(add_instruction_set name)
+  add_library(${name} OBJECT cpu/backend.cpp)
+  target_compile_definitions(${name} PRIVATE FLEMME_ISA=${name} FLEMME_ISA_NAME="${name}")
+  target_compile_options(${name} PRIVATE ${ARGN})
+  target_link_libraries(_native PRIVATE ${name})
+endfunction()
+
+# Oldest first: of an inline function that several share, the linker keeps the first copy.
+add_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(avx2 -mavx2 -mfma -mbmi)
+  add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mbmi)
+endif()
+
+if(FLEMME_CUDA)
+  find_program(FLEMME_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+  if(FLEMME_NVCC OR NOT FLEMME_CUDA STREQUAL AUTO)
+    include(cuda/cuda.cmake)
+  else()
+    message(STATUS "nvcc was not found, so only the CPU back end is built")
+  endif()
+endif()

@@ -1,0 +1,116 @@
+// A pair of clouds as the auction sees it: sorted, normalised, and summarised at coarser scales.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "auction/schedule.h"
+#include "cpu/kd_tree.h"
+
+namespace flemme::FLEMME_ISA {
+
+struct Points {
+  int size, dims;
+  std::vector<double> coordinates;
+
+  Points(int size, int dims) : size(size), dims(dims), coordinates(size_t(size) * dims) {}
+  double* operator[](size_t point) { return &coordinates[point * dims]; }
+  const double* operator[](size_t point) const { return &coordinates[point * dims]; }
+};
+
+inline double cost_between(bool squared, int dims, const double* from, const double* to) {
+  return moving_cost<double>(squared, dims, [&](int axis) { return to[axis] - from[axis]; });
+}
+
+struct Level {
+  Points bidders, targets;
+  bool is_coarse;
+  Both<double> spread;  // see LevelSummary
+};
+
+struct Pyramid {
+  double extent;
+  Both<std::vector<int>> original;  // the index that each sorted bidder (x) and target (y) came with
+  std::vector<Level> levels;        // finest first
+};
+
+// Continues a tree's splits inside a tile, down to the groups that a centroid replaces.
+template <typename T>
+void split_into_groups(Cloud<T> cloud, int* points, int count) {
+  if (count <= kCoarsening) return;
+  int widest = 0;
+  T widest_width = 0;
+  for (int axis = 0; axis < cloud.dims; ++axis) {
+    T low = kInfinity<T>, high = -kInfinity<T>;
+    for (int i = 0; i < count; ++i)
+      low = lesser(low, cloud[points[i]][axis]), high = greater(high, cloud[points[i]][axis]);
+    widest = high - low > widest_width ? axis : widest;
+    widest_width = greater(high - low, widest_width);
+  }
+  T keys[kLanes] = {};
+  int unsorted[kLanes];
+  for (int i = 0; i < count; ++i) keys[i] = cloud[unsorted[i] = points[i]][widest];
+  const auto all = Lanes<T>::load(keys);
+  for (int i = 0; i < count; ++i) {
+    const unsigned before = bits(all < Lanes<T>(keys[i])) | (bits(all == Lanes<T>(keys[i])) & first_lanes(i));
+    points[count_bits(before & first_lanes(count))] = unsorted[i];
+  }
+  const int on_left = count > 2 * kCoarsening ? 2 * kCoarsening : kCoarsening;
+  split_into_groups(cloud, points, on_left);
+  split_into_groups(cloud, points + on_left, count - on_left);
+}
+
+// Returns the centroids of consecutive points, and the mean distance of the points from them.
+inline std::pair<Points, double> coarsen(const Points& fine) {
+  Points coarse(coarser_size(fine.size), fine.dims);
+  const int group = coarse.size == fine.size ? 1 : kCoarsening;
+  double spread = 0;
+  for (int k = 0; k < coarse.size; ++k) {
+    const int begin = k * group, end = lesser(begin + group, fine.size);
+    for (int axis = 0; axis < fine.dims; ++axis) {
+      for (int i = begin; i < end; ++i) coarse[k][axis] += fine[i][axis];
+      coarse[k][axis] /= end - begin;
+    }
+    for (int i = begin; i < end; ++i) spread += cost_between(false, fine.dims, fine[i], coarse[k]);
+  }
+  return {std::move(coarse), spread / fine.size};
+}
+
+// Needs sorted trees. Fewer than three coordinates are padded with zeros.
+template <typename T>
+Pyramid build_pyramid(Both<Cloud<T>> clouds, Both<const KdTree<T>*> trees, Team team) {
+  const int dims = clouds.x.dims;
+  const T *x_box = trees.x->box(trees.x->root()), *y_box = trees.y->box(trees.y->root());
+  const auto half_low = [&](int axis) { return lesser(x_box[2 * axis], y_box[2 * axis]) / 2.0; };
+  const auto half_high = [&](int axis) { return greater(x_box[2 * axis + 1], y_box[2 * axis + 1]) / 2.0; };
+  Pyramid pyramid;
+  pyramid.extent = diagonal(dims, [&](int axis) { return half_high(axis) - half_low(axis); });
+  pyramid.levels.push_back({{clouds.x.size, greater(dims, 3)}, {clouds.y.size, greater(dims, 3)}, false, {}});
+  team.for_each(2, [&](int64_t side) {
+    const Cloud<T> cloud = clouds[side];
+    std::vector<int>& order = side ? pyramid.original.y : pyramid.original.x;
+    order.assign(trees[side]->indices(), trees[side]->indices() + cloud.size);
+    for (int i = 0; i < cloud.size && cloud.size > kCoarsestSize; i += kLanes) {
+      if (i % 65536 == 0) team.checkpoint();
+      split_into_groups(cloud, &order[i], lesser(kLanes, cloud.size - i));
+    }
+    Points& points = side ? pyramid.levels[0].targets : pyramid.levels[0].bidders;
+    for (int i = 0; i < cloud.size && pyramid.extent > 0; ++i) {
+      for (int axis = 0; axis < dims; ++axis) {
+        points[i][axis] = (cloud[order[i]][axis] - (half_low(axis) + half_high(axis))) / pyramid.extent;
+      }
+    }
+  });
+  while (greater(pyramid.levels.back().bidders.size, pyramid.levels.back().targets.size) > kCoarsestSize) {
+    auto [bidders, bidder_spread] = coarsen(pyramid.levels.back().bidders);
+    auto [targets, target_spread] = coarsen(pyramid.levels.back().targets);
+    // A cloud that was small enough already loses no detail, so the other's counts for both.
+    const Both<double> spread{
+        bidder_spread, targets.size == pyramid.levels.back().targets.size ? bidder_spread : target_spread};
+    pyramid.levels.push_back({std::move(bidders), std::move(targets), true, spread});
+  }
+  return pyramid;
+}
+
+}  // namespace flemme::FLEMME_ISA

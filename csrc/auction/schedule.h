@@ -1,0 +1,180 @@
+// The ε schedule and the certificate: which phase comes next, and when the auction may stop.
+#pragma once
+
+#include "auction/rules.h"
+
+namespace flemme {
+
+// What is known of the plan that a phase ended with.
+struct PhaseSummary {
+  double cost;      // the mean
+  double bulk;      // the part of it that is not due to outliers
+  double rounding;  // value_rounding
+};
+
+// `cost_below(cap)` is the part of the mean cost that comes from moves no dearer than cap.
+template <typename CostBelow>
+FLEMME_INLINE double bulk_cost(double cost, CostBelow cost_below) {
+  // Dropping the farthest outliers can uncover nearer ones.
+  for (int round = 0; round < 8; ++round) {
+    const double before = cost;
+    cost = cost_below(8 * before);
+    if (cost >= 0.7 * before) break;
+  }
+  return cost;
+}
+
+struct LevelSummary {
+  bool is_coarse;
+  Both<double> spread;  // if coarse: the mean distance of the finer points from these centroids
+  int bidders;
+  bool splits_bidders;  // whether a bid moves only part of a point
+  double rounding;      // value_rounding
+};
+
+// A driver runs, on each level from the coarsest to the given clouds:
+//   begin_level; do { bid while spend(); record; if (wants_certificate) certify; } while (advance);
+// all in float32, and then the last level again in float64 if it needs_more_precision.
+class Schedule {
+ public:
+  Schedule() = default;
+  FLEMME_INLINE Schedule(const AuctionOptions& options, int points)
+      : squared_(options.squared),
+        rtol_(options.rtol),
+        floor_(options.squared ? options.floor * options.floor : options.floor),
+        least_epsilon_(options.squared ? options.eps * options.eps : options.eps),
+        budget_(options.bids_per_point * points),
+        epsilon_(1 / kScaling),
+        level_{},
+        phase_{1, 1, 0},
+        cost_(kInfinity<double>),
+        bulk_(1),
+        lower_bound_(0),
+        failed_certificates_(0),
+        out_of_precision_(false) {}
+
+  FLEMME_INLINE double epsilon() const { return epsilon_; }
+  FLEMME_INLINE int failed_certificates() const { return failed_certificates_; }
+  FLEMME_INLINE bool converged() const { return gap() <= greater(rtol_ * cost_, floor_); }
+  FLEMME_INLINE bool needs_more_precision() const { return out_of_precision_; }
+  FLEMME_INLINE bool far_from_goal() const { return epsilon_ > 1.5 * goal(); }
+  FLEMME_INLINE double phases_to_goal() const { return log(epsilon_ / goal()) / log(kScaling); }
+
+  FLEMME_INLINE double lower_bound(double extent) const {
+    return lesser(lower_bound_, cost_) * extent * (squared_ ? extent : 1);
+  }
+
+  FLEMME_INLINE void begin_level(const LevelSummary& level) {
+    const double start = out_of_precision_ ? epsilon_ / kScaling : greater(epsilon_, kScaling * detail());
+    level_ = level;
+    phase_.rounding = level.rounding;
+    patience_ = out_of_precision_ ? kInfinity<double> : 12.0 * level.bidders;
+    epsilon_ = towards_goal(start);
+  }
+
+  // Takes bids from the budget, or returns false if it is spent. A level's first ε is a guess, and doubles
+  // while the phase drags on: at too small an ε, mending a wrong price takes a bidding war.
+  FLEMME_INLINE bool spend(int bids) {
+    if (budget_ <= 0) return false;
+    const double whole_bids = level_.splits_bidders ? bids / kPartialBids : bids;
+    budget_ -= whole_bids;
+    if ((patience_ -= whole_bids) < 0) {
+      epsilon_ = greater(epsilon_, lesser(2 * epsilon_, 1.0));
+      patience_ = level_.bidders;
+    }
+    return true;
+  }
+
+  // Returns whether this is the best plan so far for the given clouds, which the driver must then keep.
+  FLEMME_INLINE bool record(const PhaseSummary& phase) {
+    phase_ = phase;
+    patience_ = kInfinity<double>;
+    if (!level_.is_coarse && phase.cost > cost_) return false;
+    bulk_ = phase.bulk;
+    if (!level_.is_coarse) cost_ = phase.cost;
+    return !level_.is_coarse;
+  }
+
+  // For a driver that has other means than bidding to bring every bidder's regret within the result.
+  FLEMME_INLINE double skip_to_goal() {
+    return epsilon_ = lesser(epsilon_, greater(goal(), smallest_epsilon()));
+  }
+
+  FLEMME_INLINE bool wants_certificate() const {
+    return !level_.is_coarse && !is_done() && (!far_from_goal() || is_stuck());
+  }
+
+  // A bidder's regret is its value for what it holds less its best value. By duality, at any prices, no plan
+  // is cheaper than the phase's by more than the mean regret.
+  FLEMME_INLINE void certify(double mean_regret) {
+    lower_bound_ = greater(lower_bound_, phase_.cost - mean_regret - phase_.rounding);
+    failed_certificates_ += !is_done();
+  }
+
+  // Chooses the next phase's ε, or returns false when the level is over.
+  FLEMME_INLINE bool advance() {
+    if (level_.is_coarse ? !far_from_goal() : is_done()) return false;
+    if (is_stuck()) {
+      out_of_precision_ = !level_.is_coarse && budget_ > 0 && epsilon_ > least_epsilon_;
+      return false;
+    }
+    const double shrink =
+        wants_certificate() ? clamped(0.8 * allowed_gap() / gap(), 1 / kScaling, 0.7) : 1 / kScaling;
+    epsilon_ = towards_goal(epsilon_ * shrink);
+    return true;
+  }
+
+ private:
+  // From 3 to 6 takes about as many bids in all.
+  static constexpr double kScaling = 4;
+  // So many bids for part of a point count as one.
+  static constexpr double kPartialBids = 16;
+
+  FLEMME_INLINE double gap() const { return cost_ - lower_bound_; }
+  FLEMME_INLINE bool is_done() const { return gap() <= allowed_gap(); }
+  FLEMME_INLINE bool is_stuck() const {
+    return budget_ <= 0 || epsilon_ <= greater(least_epsilon_, 1.5 * resolution());
+  }
+
+  // Measured against the bulk, so that outliers do not loosen the rest; unless the rest is exact already.
+  FLEMME_INLINE double allowed_gap() const {
+    return greater(rtol_ * (bulk_ <= floor_ && !level_.is_coarse ? cost_ : bulk_), floor_);
+  }
+
+  // The ε below which a coarse level's prices say no more about the next: a fraction of what two
+  // neighbouring bidders gain by swapping two neighbouring targets.
+  FLEMME_INLINE double detail() const {
+    if (!level_.is_coarse) return 0;
+    const Both<double> spread = level_.spread;
+    const double curvature = squared_ ? 2 : 1 / greater(greater(spread.x, spread.y), greater(bulk_, 1e-30));
+    return 0.15 * spread.x * spread.y * curvature;
+  }
+
+  // The ε at which the level should end. A phase leaves a gap of a little over half its ε.
+  FLEMME_INLINE double goal() const { return greater(1.3 * allowed_gap(), detail()); }
+
+  // A smaller increment would be lost in rounding.
+  FLEMME_INLINE double resolution() const { return greater(4 * phase_.rounding, 1e-30); }
+  FLEMME_INLINE double smallest_epsilon() const { return greater(least_epsilon_, resolution()); }
+
+  // Adjusts ε, by at most a factor of 2, so that whole steps lead to the goal.
+  FLEMME_INLINE double towards_goal(double epsilon) const {
+    double aligned = greater(goal(), smallest_epsilon());
+    if (epsilon < aligned && failed_certificates_) return greater(epsilon, smallest_epsilon());
+    while (2 * aligned < epsilon) aligned *= kScaling;
+    return lesser(aligned, 1.0);
+  }
+
+  bool squared_;
+  double rtol_, floor_, least_epsilon_;
+  double budget_, patience_;  // in bids
+  double epsilon_;
+  LevelSummary level_;
+  PhaseSummary phase_;
+  double cost_, bulk_;  // of the best plan
+  double lower_bound_;
+  int failed_certificates_;
+  bool out_of_precision_;
+};
+
+}  // namespace flemme

@@ -1,0 +1,25 @@
+// What a back end provides. Each contract is in its algorithm's folder.
+#pragma once
+
+#include <vector>
+
+#include "auction/contract.h"
+#include "mean_cost/contract.h"
+#include "nearest/contract.h"
+
+namespace flemme {
+
+struct Backend {
+  const char* name;
+  void (*nearest)(const NearestJob&, const Resources&);
+  void (*auction)(const AuctionJob&, const Resources&);
+  void (*mean_cost)(const MeanCostJob&, const Resources&);
+  void (*mean_cost_gradient)(const MeanCostGradientJob&, const Resources&);
+};
+
+// The CPU back end for each instruction set that this processor has, fastest first.
+std::vector<const Backend*> cpu_backends();
+
+const Backend& cuda_backend();
+
+}  // namespace flemme

@@ -1,0 +1,44 @@
+// Distances by coordinate differences, for scalars and vectors alike.
+#pragma once
+
+#include "common/scalar.h"
+
+namespace flemme {
+
+// Searches compare sums of terms, one per axis, and never take the root.
+struct SquaredEuclidean {
+  template <typename V>
+  FLEMME_INLINE static V first(V difference) {
+    return difference * difference;
+  }
+  template <typename V>
+  FLEMME_INLINE static V add(V sum, V difference) {
+    return multiply_add(difference, difference, sum);
+  }
+};
+
+struct Manhattan {
+  template <typename V>
+  FLEMME_INLINE static V first(V difference) {
+    return magnitude(difference);
+  }
+  template <typename V>
+  FLEMME_INLINE static V add(V sum, V difference) {
+    return sum + magnitude(difference);
+  }
+};
+
+template <typename Norm, typename Difference>
+FLEMME_INLINE auto distance(int dims, Difference along) {
+  auto sum = Norm::first(along(0));
+  for (int axis = 1; axis < dims; ++axis) sum = Norm::add(sum, along(axis));
+  return sum;
+}
+
+// Rounding is monotonic, so a distance summed from these never exceeds that to a point in the box.
+template <typename V>
+FLEMME_INLINE V difference_to_interval(V coordinate, V low, V high) {
+  return coordinate - clamped(coordinate, low, high);
+}
+
+}  // namespace flemme

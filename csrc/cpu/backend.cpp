@@ -1,0 +1,12 @@
+// Compiled once per instruction set, each time into another namespace.
+#include "common/backend.h"
+
+#include "auction/cpu.h"
+#include "mean_cost/cpu.h"
+#include "nearest/cpu.h"
+
+namespace flemme::FLEMME_ISA {
+
+extern const Backend backend{FLEMME_ISA_NAME, nearest, auction, mean_cost, mean_cost_gradient};
+
+}  // namespace flemme::FLEMME_ISA

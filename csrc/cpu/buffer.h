@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <memory>
+
+namespace flemme {
+
+// An uninitialised array on a cache line's edge.
+template <typename T>
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(size_t count) {
+    const size_t bytes = count * sizeof(T), alignment = bytes >= 2 * kHugePage ? kHugePage : kCacheLine;
+    storage_.reset(new char[bytes + alignment]);
+    data_ = reinterpret_cast<T*>(storage_.get() + -reinterpret_cast<uintptr_t>(storage_.get()) % alignment);
+#ifdef MADV_HUGEPAGE
+    // Faulting in small pages would cost as much as sorting what they hold.
+    if (alignment == kHugePage) madvise(data_, bytes, MADV_HUGEPAGE);
+#endif
+  }
+
+  T* data() const { return data_; }
+  T& operator[](size_t i) const { return data_[i]; }
+
+ private:
+  static constexpr size_t kCacheLine = 64, kHugePage = 2 << 20;
+
+  std::unique_ptr<char[]> storage_;
+  T* data_ = nullptr;
+};
+
+}  // namespace flemme

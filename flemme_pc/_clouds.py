@@ -1,0 +1,100 @@
+"""Checks the arguments that every point-cloud function takes, from their metadata."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+Lengths = Tensor | Sequence[int] | None
+
+# Native code counts points in 32 bits.
+MAX_POINTS = 2**29
+
+_FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+_INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+
+class Pairs(NamedTuple):
+    """(B, N, D) and (B, M, D) clouds of one native dtype, with int64 lengths on their device."""
+
+    x: Tensor
+    y: Tensor
+    x_lengths: Tensor | None
+    y_lengths: Tensor | None
+
+    def detached(self) -> "Pairs":
+        return Pairs(self.x.detach(), self.y.detach(), self.x_lengths, self.y_lengths)
+
+
+def as_pairs(x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Pairs:
+    """Validates two clouds, or two batches of them, and gives them a batch axis."""
+    _check_cloud("x", x)
+    _check_cloud("y", y)
+    x_shape, y_shape = x.shape, y.shape
+    if len(x_shape) != len(y_shape) or x_shape[-1] != y_shape[-1] or x_shape[:-2] != y_shape[:-2]:
+        expected = ", ".join(str(size) for size in (*x_shape[:-2], "M", x_shape[-1]))
+        raise ValueError(
+            f"y must have shape ({expected}) to go with x {tuple(x_shape)}, got {tuple(y_shape)}"
+        )
+    if x.device != y.device:
+        raise ValueError(f"x and y must be on one device, got {x.device} and {y.device}")
+    if x.dtype != torch.float32 or y.dtype != torch.float32:
+        dtype = torch.float64 if torch.float64 in (x.dtype, y.dtype) else torch.float32
+        x, y = x.to(dtype), y.to(dtype)
+    if len(x_shape) == 2:
+        x, y = x[None], y[None]
+    return Pairs(x, y, _as_lengths("x_lengths", x_lengths, x), _as_lengths("y_lengths", y_lengths, y))
+
+
+def unbatch_like(cloud: Tensor, result: Tensor) -> Tensor:
+    """Drops the batch axis again if the caller's cloud had none."""
+    return result if cloud.ndim == 3 else result[0]
+
+
+def check_flag(name: str, value: bool) -> None:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+
+
+def check_length_values(name: str, lengths: Tensor | None, cloud: Tensor) -> None:
+    """Reads the lengths, so it is only for those on the CPU."""
+    if lengths is None:
+        return
+    for sample, length in enumerate(lengths.tolist()):
+        if not 1 <= length <= cloud.shape[1]:
+            raise ValueError(f"{name} must be within 1..{cloud.shape[1]}, got {length} for sample {sample}")
+
+
+def _check_cloud(name: str, cloud: Tensor) -> None:
+    if not isinstance(cloud, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, got {type(cloud).__name__}")
+    if cloud.dtype not in _FLOATS:
+        raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {cloud.dtype}")
+    if cloud.layout != torch.strided or cloud.is_nested:
+        raise TypeError(f"{name} must be a dense tensor, got a sparse or nested one; pad it and pass lengths")
+    shape = cloud.shape
+    if len(shape) not in (2, 3):
+        raise ValueError(f"{name} must have shape (B, N, D) or (N, D), got {tuple(shape)}")
+    if shape[-2] == 0 or shape[-1] == 0:
+        raise ValueError(f"{name} must not be an empty cloud, got shape {tuple(shape)}")
+    if shape[-2] > MAX_POINTS:
+        raise ValueError(f"{name} may have at most {MAX_POINTS:,} points a cloud, got shape {tuple(shape)}")
+
+
+def _as_lengths(name: str, given: Lengths, cloud: Tensor) -> Tensor | None:
+    if given is None:
+        return None
+    lengths = given if isinstance(given, Tensor) else torch.as_tensor(given, device="cpu")
+    if lengths.dtype not in _INTEGERS:
+        raise TypeError(f"{name} must hold integers, got {lengths.dtype}")
+    if lengths.ndim > 1 or lengths.numel() != cloud.shape[0]:
+        raise ValueError(f"{name} must have shape ({cloud.shape[0]},), got {tuple(lengths.shape)}")
+    lengths = lengths.reshape(-1).long()
+    if lengths.device == cloud.device:
+        return lengths
+    if lengths.device.type != "cpu":
+        raise ValueError(f"{name} must be on the CPU or on {cloud.device}, got {lengths.device}")
+    if not torch.compiler.is_compiling():
+        check_length_values(name, lengths, cloud)
+    return lengths.to(cloud.device)

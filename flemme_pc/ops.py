@@ -1,0 +1,239 @@
+"""The native operations as torch operators. This is the only module that handles addresses.
+
+The operators return indices, so they need no autograd rules. Their contracts are in csrc/*/contract.h.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._clouds import Pairs, check_length_values
+from ._warnings import warn_if_unfinished, warn_once
+
+try:
+    from . import _native
+except ImportError as error:
+    raise ImportError(
+        f"flemme_pc's native module did not load from {__file__.removesuffix('ops.py')}. In a source "
+        "checkout, build it in place with `pip install -e .`, or run Python from another folder."
+    ) from error
+
+_BACKENDS = {"cpu": _native.cpu_backends[0]}
+if _native.cuda_backend is not None:
+    _BACKENDS["cuda"] = _native.cuda_backend
+
+
+def backends() -> dict[str, str]:
+    """What was built: `"cpu"` with the vector instructions in use, and `"cuda"` with its architectures.
+
+    Example:
+        >>> "cpu" in backends()
+        True
+    """
+    return {device: backend.name for device, backend in _BACKENDS.items()}
+
+
+def has_backend(tensor: Tensor) -> bool:
+    return tensor.is_cpu or (tensor.is_cuda and "cuda" in _BACKENDS)
+
+
+def _address(tensor: Tensor | None) -> int:
+    """0 for a missing or empty tensor, which the native side skips."""
+    return 0 if tensor is None or not tensor.numel() else tensor.data_ptr()
+
+
+def _addresses(tensors: Sequence[Tensor | None]) -> list[int]:
+    return [_address(tensor) for tensor in tensors]
+
+
+def _call(operation: str, pairs: Pairs, *arguments: Any) -> None:
+    x, y, x_lengths, y_lengths = (None if tensor is None else tensor.contiguous() for tensor in pairs)
+    assert x is not None and y is not None
+    batch, n, dims = x.shape
+    if not batch:
+        return
+    described = (*_addresses((x, y, x_lengths, y_lengths)), batch, n, y.shape[1], dims, x.element_size() == 8)
+    held: list[Tensor] = []
+
+    def workspace(size: int) -> int:
+        held.append(x.new_empty(size, dtype=torch.uint8))
+        return _address(held[-1])
+
+    if x.is_cuda:
+        with torch.cuda.device(x.device):
+            stream = torch.cuda.current_stream().cuda_stream
+            getattr(_BACKENDS["cuda"], operation)(described, (1, stream, workspace), *arguments)
+    else:
+        getattr(_BACKENDS["cpu"], operation)(described, (torch.get_num_threads(), 0, workspace), *arguments)
+
+
+def _check_lengths(pairs: Pairs) -> None:
+    if pairs.x.is_cpu:
+        check_length_values("x_lengths", pairs.x_lengths, pairs.x)
+        check_length_values("y_lengths", pairs.y_lengths, pairs.y)
+
+
+def _through_cpu(
+    kernel: Callable[..., tuple[Tensor, ...]], pairs: Pairs, *options: Any
+) -> tuple[Tensor, ...]:
+    on_cpu = (None if tensor is None else tensor.cpu() for tensor in pairs)
+    return tuple(output.to(pairs.x.device) for output in kernel(*on_cpu, *options))
+
+
+def _warn_of_missing_backend(tensor: Tensor) -> None:
+    remedy = " Reinstall it where nvcc is on the PATH to build one." if tensor.is_cuda else ""
+    warn_once(f"flemme_pc has no {tensor.device.type} back end, and searches on the CPU instead.{remedy}")
+
+
+def _nearest_outputs(
+    x: Tensor, y: Tensor, x_lengths: Any, y_lengths: Any, manhattan: bool, x_to_y: bool, y_to_x: bool
+) -> tuple[Tensor, ...]:
+    return (
+        x.new_empty((x.shape[0], x.shape[1] if x_to_y else 0), dtype=torch.int64),
+        x.new_empty((x.shape[0], y.shape[1] if y_to_x else 0), dtype=torch.int64),
+    )
+
+
+def nearest_kernel(
+    x: Tensor,
+    y: Tensor,
+    x_lengths: Tensor | None,
+    y_lengths: Tensor | None,
+    manhattan: bool,
+    x_to_y: bool,
+    y_to_x: bool,
+) -> tuple[Tensor, ...]:
+    """(B, N) and (B, M) indices; (B, 0) for a direction that is not wanted."""
+    pairs = Pairs(x, y, x_lengths, y_lengths)
+    if not has_backend(x):
+        _warn_of_missing_backend(x)
+        return _through_cpu(nearest_kernel, pairs, manhattan, x_to_y, y_to_x)
+    _check_lengths(pairs)
+    indices = _nearest_outputs(*pairs, manhattan, x_to_y, y_to_x)
+    _call("nearest", pairs, manhattan, _addresses(indices))
+    return indices
+
+
+def may_split_mass(x: Tensor, y: Tensor, x_lengths: Tensor | None, y_lengths: Tensor | None) -> bool:
+    return x.shape[1] != y.shape[1] or x_lengths is not None or y_lengths is not None
+
+
+def _auction_outputs(
+    x: Tensor, y: Tensor, x_lengths: Any, y_lengths: Any, *options: Any
+) -> tuple[Tensor, ...]:
+    batch, n, m = x.shape[0], x.shape[1], y.shape[1]
+    shares = _native.shares_per_point * (n + m) if may_split_mass(x, y, x_lengths, y_lengths) else 0
+    return (
+        x.new_empty((batch, n), dtype=torch.int64),
+        x.new_empty(batch),
+        x.new_empty(batch, dtype=torch.int32),
+        x.new_empty((batch, shares), dtype=torch.int64),
+        x.new_empty((batch, shares), dtype=torch.int64),
+        x.new_empty((batch, shares)),
+    )
+
+
+def auction_kernel(
+    x: Tensor,
+    y: Tensor,
+    x_lengths: Tensor | None,
+    y_lengths: Tensor | None,
+    squared: bool,
+    rtol: float,
+    floor: float,
+    eps: float,
+    iters: int | None,
+    warn: bool,
+) -> tuple[Tensor, ...]:
+    """Index, lower bound and verdict; then the plan's sources, targets and masses, if mass may split."""
+    pairs = Pairs(x, y, x_lengths, y_lengths)
+    if not has_backend(x):
+        _warn_of_missing_backend(x)
+        return _through_cpu(auction_kernel, pairs, squared, rtol, floor, eps, iters, warn)
+    _check_lengths(pairs)
+    outputs = _auction_outputs(*pairs)
+    budget = math.inf if iters is None else iters
+    _call("auction", pairs, (squared, rtol, floor, eps, budget), _addresses(outputs))
+    if x.is_cuda and may_split_mass(*pairs):
+        _solve_unequal_on_cpu(pairs, outputs, squared, rtol, floor, eps, iters, False)
+    if warn:
+        warn_if_unfinished(outputs[2], rtol, eps, iters)
+    return outputs
+
+
+def _solve_unequal_on_cpu(pairs: Pairs, outputs: Sequence[Tensor], *options: Any) -> None:
+    """Fills in the samples that the CUDA auction passed over."""
+    batch = len(pairs.x)
+    n, m = pairs.x.shape[1], pairs.y.shape[1]
+    x_sizes = [n] * batch if pairs.x_lengths is None else pairs.x_lengths.tolist()
+    y_sizes = [m] * batch if pairs.y_lengths is None else pairs.y_lengths.tolist()
+    sizes = enumerate(zip(x_sizes, y_sizes, strict=True))
+    unequal = [sample for sample, (a, b) in sizes if a != b and 1 <= a <= n and 1 <= b <= m]
+    if unequal:
+        chosen = Pairs._make(None if tensor is None else tensor[unequal] for tensor in pairs)
+        for output, solved in zip(outputs, _through_cpu(auction_kernel, chosen, *options), strict=True):
+            output[unequal] = solved
+
+
+def mean_cost(
+    pairs: Pairs, cost: int, indices: Sequence[Tensor | None], terms: Sequence[Tensor | None] = (None, None)
+) -> Tensor:
+    """Also fills `terms` with each point's cost. No operator: only for plain tensors in eager mode."""
+    value = pairs.x.new_empty(pairs.x.shape[0])
+    _call("mean_cost", pairs, cost, _addresses(indices), _address(value), _addresses(terms))
+    return value
+
+
+def mean_cost_gradient(
+    pairs: Pairs, cost: int, indices: Sequence[Tensor | None], upstream: Tensor, wanted: Sequence[bool]
+) -> list[Tensor | None]:
+    upstream = upstream.contiguous()
+    gradients = [
+        cloud.new_empty(cloud.shape) if wanted[side] else None for side, cloud in enumerate(pairs[:2])
+    ]
+    _call("mean_cost_gradient", pairs, cost, _addresses(indices), _address(upstream), _addresses(gradients))
+    return gradients
+
+
+def _vmap_as_batch(
+    operator: Callable[..., Any], info: Any, axes: Sequence[int | None], *arguments: Any
+) -> Any:
+    """Folds the mapped axis into the batch."""
+
+    def stacked(tensor: Tensor, axis: int | None) -> Tensor:
+        return tensor.expand(info.batch_size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+
+    tensors = [None if t is None else stacked(t, axis) for t, axis in zip(arguments[:4], axes, strict=False)]
+    assert tensors[0] is not None
+    outer = tensors[0].shape[:2]
+    outputs = operator(*(None if t is None else t.flatten(0, 1) for t in tensors), *arguments[4:])
+    return tuple(output.unflatten(0, outer) for output in outputs), (0,) * len(outputs)
+
+
+def _define(name: str, signature: str, kernel: Callable[..., Any], outputs: Callable[..., Any]) -> Any:
+    qualified = f"flemme_pc::{name}"
+    torch.library.define(qualified, f"(Tensor x, Tensor y, Tensor? x_lengths, Tensor? y_lengths, {signature}")
+    torch.library.register_kernel(qualified, None, kernel)
+    torch.library.register_fake(qualified, outputs)
+    operator = getattr(torch.ops.flemme_pc, name).default
+    torch.library.register_vmap(qualified, partial(_vmap_as_batch, operator))
+    return operator
+
+
+nearest = _define(
+    "nearest",
+    "bool manhattan, bool x_to_y, bool y_to_x) -> (Tensor, Tensor)",
+    nearest_kernel,
+    _nearest_outputs,
+)
+auction = _define(
+    "auction",
+    "bool squared, float rtol, float floor, float eps, int? iters, bool warn)"
+    " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
+    auction_kernel,
+    _auction_outputs,
+)
