@@ -6,6 +6,7 @@ from functools import partial
 from torch import nn
 
 from flemme_pc.losses.base import Loss
+from flemme_pc.losses.density_aware import DensityAwareChamferLoss
 from flemme_pc.losses.dice import DiceLoss
 from flemme_pc.losses.elementwise import TorchLoss
 from flemme_pc.losses.kl import KLLoss
@@ -16,6 +17,7 @@ from flemme_pc.registry import Entry, build, channel_axis
 __all__ = [
     "LOSSES",
     "ChamferLoss",
+    "DensityAwareChamferLoss",
     "DiceLoss",
     "EMDLoss",
     "KLLoss",
@@ -29,6 +31,7 @@ LOSSES: dict[str, Callable[..., Loss]] = {
     "CD": ChamferLoss,
     "Chamfer": ChamferLoss,
     "EMD": EMDLoss,
+    "DCD": DensityAwareChamferLoss,
     "MSE": partial(TorchLoss, nn.MSELoss),
     "L1": partial(TorchLoss, nn.L1Loss),
     "BCE": partial(TorchLoss, nn.BCELoss),

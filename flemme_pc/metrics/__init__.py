@@ -6,7 +6,9 @@ from flemme_pc.metrics.base import Metric, Pair, score_all
 from flemme_pc.metrics.components import connected_components
 from flemme_pc.metrics.instances import InstanceAP
 from flemme_pc.metrics.intensity import MSE, PSNR, SSIM
+from flemme_pc.metrics.occupancy import JSD
 from flemme_pc.metrics.overlap import ACC, Dice, mIoU
+from flemme_pc.metrics.paper import CDL1, CDL2, DCD, FScore, Hausdorff
 from flemme_pc.metrics.point_cloud import CD, EMD
 from flemme_pc.metrics.rand_index import SegARI
 from flemme_pc.metrics.surface import ASSD, HD, HD95
@@ -16,14 +18,20 @@ __all__ = [
     "ACC",
     "ASSD",
     "CD",
+    "CDL1",
+    "CDL2",
+    "DCD",
     "EMD",
     "HD",
     "HD95",
+    "JSD",
     "METRICS",
     "MSE",
     "PSNR",
     "SSIM",
     "Dice",
+    "FScore",
+    "Hausdorff",
     "InstanceAP",
     "Metric",
     "Pair",
@@ -38,6 +46,11 @@ METRICS: dict[str, Callable[..., Metric]] = {
     "CD": CD,
     "Chamfer": CD,
     "EMD": EMD,
+    "CD-L1": CDL1,
+    "CD-L2": CDL2,
+    "FScore": FScore,
+    "Hausdorff": Hausdorff,
+    "DCD": DCD,
     "Dice": Dice,
     "mIoU": mIoU,
     "ACC": ACC,

@@ -49,7 +49,7 @@ def save_error_figure(path: Path, panels: Sequence[Panel], view: View, caption: 
     for panel, points, ax in zip(panels, projected, axes, strict=True):
         radius = np.clip(0.3 * _PANEL_PIXELS / np.sqrt(len(points)), 1.2, 8)
         ax.imshow(render(points, _COLOURS(scale(panel.errors))[:, :3], frame, _PANEL_PIXELS, radius))
-        ax.set_title(panel.title, size=10, parse_math=False)
+        ax.set_title(f"{panel.title}, {len(points):,} points", size=10, parse_math=False)
         ax.set_axis_off()
         if hidden := ((points[:, :2] < frame[0]) | (points[:, :2] > frame[1])).any(axis=1).sum():
             remark = f"{hidden:,} distant points are out of view"

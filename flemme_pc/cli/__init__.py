@@ -1,0 +1,31 @@
+"""The `flemme-pc` command. Only a command that runs imports torch, so that `--help` answers at once."""
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from flemme_pc.cli.arguments import build_parser
+from flemme_pc.cli.text import describe, report
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return the exit status: 0, or 1 if anything failed, or 2 for wrong usage."""
+    arguments = build_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: report("warning", str(message))
+            status = importlib.import_module(f"flemme_pc.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `| head`; Python would try to flush again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        report("error", describe(error))
+        return 1

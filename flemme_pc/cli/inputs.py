@@ -1,0 +1,88 @@
+"""From the files given to `compare` to the arrays that its metrics take."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from flemme_pc.io import Mesh, read_image
+from flemme_pc.io.mesh import triangulate
+from flemme_pc.io.points import drop_non_finite, naming, read_contents
+from flemme_pc.shapes import to_unit_ball
+
+# An image with more distinct values than this is taken for a picture, not for labels.
+_MOST_CLASSES = 32
+
+
+def read_clouds(
+    x: Path, y: Path, arguments: Namespace, mesh_samples: int, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both clouds, in float64. What was sampled, thinned or dropped is added to `notes`."""
+    prediction, target = (
+        _read_cloud(path, arguments, mesh_samples, notes).astype(np.float64) for path in (x, y)
+    )
+    if not arguments.normalize:
+        return prediction, target
+    notes.append("normalized: lengths are in radii of the target")
+    with naming(y):
+        return to_unit_ball(prediction, target), to_unit_ball(target)
+
+
+def _read_cloud(path: Path, arguments: Namespace, mesh_samples: int, notes: list[str]) -> np.ndarray:
+    with naming(path):
+        stored, polygons = read_contents(path)
+        triangles = triangulate(stored, () if arguments.vertices else polygons())
+        points = drop_non_finite(stored)
+        if len(points) < len(stored):
+            notes.append(
+                f"{path}: dropped {len(stored) - len(points)} of {len(stored)} points as NaN or infinite"
+            )
+        if len(triangles):
+            notes.append(f"meshes are sampled by area, {mesh_samples} points each")
+            return Mesh(stored, triangles).sample(mesh_samples, arguments.seed)
+    if arguments.samples and len(points) > arguments.samples:
+        notes.append(f"larger clouds are thinned at random to {arguments.samples} points")
+        return np.random.default_rng(arguments.seed).choice(points, arguments.samples, replace=False)
+    return points
+
+
+def read_images(x: Path, y: Path, arguments: Namespace, labels: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Both images, channels first. With `labels`, integers are label maps and floats are scores."""
+    prediction = read_image(x, labels=labels, channel_dim=arguments.channel_dim)
+    target = read_image(y, labels=labels)
+    if arguments.channel_dim is not None and target.shape[1:] != prediction.shape[1:]:
+        target = read_image(y, labels=labels, channel_dim=arguments.channel_dim)
+    for path, image in ((x, prediction), (y, target)):
+        if not np.isfinite(image).all():
+            raise ValueError(f"{path}: the image holds NaN or inf")
+    if prediction.shape[1:] != target.shape[1:]:
+        raise ValueError(f"{x} has size {prediction.shape[1:]}, but {y} has {target.shape[1:]}")
+    if not labels:
+        return prediction, target
+    if arguments.foreground_above is not None:
+        prediction = prediction > arguments.foreground_above
+    prediction, target = _as_labels(prediction, x), _as_labels(target, y)
+    if prediction.dtype.kind != "f" and prediction.max() > 127 and _shades(prediction) > 2 >= _shades(target):
+        raise ValueError(f"{x} has shades of grey, but {y} is a mask: give --foreground-above LEVEL")
+    return prediction, target
+
+
+def looks_like_labels(path: Path) -> bool:
+    image = read_image(path, labels=True)
+    return len(image) == 1 and _is_whole(image) and _shades(image) <= _MOST_CLASSES
+
+
+def _as_labels(image: np.ndarray, path: Path) -> np.ndarray:
+    if len(image) == 1:
+        return image.astype(np.int64) if image.dtype.kind == "f" and _is_whole(image) else image
+    if image.dtype.kind != "f" and image.max() > 1:
+        raise ValueError(f"{path}: labels need one channel or a palette, got {len(image)} channels of colour")
+    return image if image.dtype.kind == "f" else image.astype(np.float32)  # one-hot
+
+
+def _is_whole(image: np.ndarray) -> bool:
+    return image.dtype.kind != "f" or np.array_equal(image, np.trunc(image))
+
+
+def _shades(image: np.ndarray) -> int:
+    return len(np.unique(image))

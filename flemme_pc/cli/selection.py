@@ -1,0 +1,127 @@
+"""Which metrics `compare` computes, and whether its files are clouds or images."""
+
+import re
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from flemme_pc import config
+from flemme_pc.cli.arguments import CLOUD_METRICS, IMAGE_METRICS, MASK_METRICS
+from flemme_pc.cli.inputs import looks_like_labels
+from flemme_pc.config import Evaluator
+from flemme_pc.io.arrays import ARRAY_SUFFIXES, load_array
+from flemme_pc.io.images import IMAGE_SUFFIXES
+from flemme_pc.io.points import POINT_SUFFIXES, naming
+from flemme_pc.metrics import METRICS, InstanceAP, Metric, get_metric
+from flemme_pc.metrics.labels import LabelMetric
+from flemme_pc.metrics.point_cloud import CloudMetric
+from flemme_pc.registry import keyed
+
+_CLOUD_OPTIONS = ("threshold", "normalize", "samples", "vertices", "plot")
+_IMAGE_OPTIONS = ("foreground_above", "channel_dim")
+# x, y and z alone, or with an intensity, normals or colours.
+_CLOUD_COLUMNS = range(3, 11)
+
+
+def takes_clouds(metric: Metric) -> bool:
+    return isinstance(metric, CloudMetric)
+
+
+def takes_labels(metric: Metric) -> bool:
+    return isinstance(metric, LabelMetric | InstanceAP)
+
+
+def select(arguments: Namespace, targets: Sequence[Path], notes: list[str]) -> tuple[list[Evaluator], bool]:
+    """The evaluators, and whether the files are to be read as clouds."""
+    chosen = _from_config(arguments) if arguments.config else _from_list(arguments.metrics or "", arguments)
+    are_clouds = _are_clouds(targets, chosen)
+    kind = "point clouds" if are_clouds else "images"
+    for option in _IMAGE_OPTIONS if are_clouds else _CLOUD_OPTIONS:
+        if getattr(arguments, option) is not None and getattr(arguments, option) is not False:
+            raise ValueError(f"--{option.replace('_', '-')} does not apply to {kind}")
+    if not chosen:
+        chosen = _from_list(CLOUD_METRICS if are_clouds else _image_defaults(targets), arguments)
+
+    suited = [each for each in chosen if _has_cloud_metric(each) == are_clouds]
+    unsuited = ", ".join(name for each in chosen if each not in suited for name in each.metrics)
+    if unsuited and not (arguments.config and suited):
+        raise ValueError(f"cannot score {kind} with {unsuited}: see 'flemme-pc compare --help'")
+    if unsuited:
+        notes.append(f"left out, as they do not score {kind}: {unsuited}")
+    return suited, are_clouds
+
+
+def parse_metrics(text: str) -> list[dict[str, Any]]:
+    """Configuration entries from the text of `--metrics`.
+
+    Example:
+        >>> parse_metrics("CD, HD:spacing=[2,1]:method=modified")
+        [{'name': 'CD'}, {'name': 'HD', 'spacing': [2, 1], 'method': 'modified'}]
+    """
+    entries = []
+    for item in filter(str.strip, re.split(r",(?![^\[]*\])", text)):
+        name, *options = item.split(":")
+        if not all("=" in option for option in options):
+            raise ValueError(f"a metric's options are written NAME:option=value, got {item!r}")
+        pairs = (option.split("=", 1) for option in options)
+        entries.append({"name": name.strip(), **{key: yaml.safe_load(value) for key, value in pairs}})
+    return entries
+
+
+def _from_list(text: str, arguments: Namespace) -> list[Evaluator]:
+    """An evaluator for each run of metrics that read their files alike."""
+    entries = parse_metrics(text)
+    if arguments.threshold is not None and entries:
+        f_scores = [e for e in entries if e["name"].lower() == "fscore" and "threshold" not in e]
+        if not f_scores:
+            raise ValueError("--threshold is for FScore: add that to --metrics, with no threshold of its own")
+        for entry in f_scores:
+            entry["threshold"] = arguments.threshold
+    metrics = {key: get_metric(entry) for key, entry in keyed(entries, METRICS, "metric").items()}
+    runs = groupby(metrics.items(), lambda item: (takes_clouds(item[1]), takes_labels(item[1])))
+    return [Evaluator(dict(run)) for _, run in runs]
+
+
+def _from_config(arguments: Namespace) -> list[Evaluator]:
+    if arguments.threshold is not None:
+        raise ValueError("--threshold does not change --config: set FScore's threshold in that file")
+    with naming(arguments.config):
+        evaluators = list(config.load(arguments.config).evaluators.values())
+        if not evaluators:
+            raise ValueError("there are no evaluation_metrics")
+    return evaluators
+
+
+def _has_cloud_metric(evaluator: Evaluator) -> bool:
+    return any(map(takes_clouds, evaluator.metrics.values()))
+
+
+def _are_clouds(targets: Sequence[Path], chosen: list[Evaluator]) -> bool:
+    """Most extensions tell. NumPy files hold either, so there the metrics tell, or else the shape."""
+    suffixes = [path.suffix.lower() for path in targets]
+    arrays = [path for path in targets if path.suffix.lower() in ARRAY_SUFFIXES]
+    clouds = sum(suffix in POINT_SUFFIXES for suffix in suffixes) - len(arrays)
+    images = sum(suffix in IMAGE_SUFFIXES for suffix in suffixes) - len(arrays)
+    wanted = any(map(_has_cloud_metric, chosen))
+    if chosen and (arrays or (clouds and images)):
+        return wanted
+    for path in arrays if len(arrays) > max(clouds, images) else ():
+        with suppress(ValueError, OSError):  # reported when its pair is scored
+            array = load_array(path)
+            shape = array.shape[1:] if array.shape[:1] == (1,) and array.ndim == 3 else array.shape
+            return bool(array.dtype.names) or (
+                len(shape) == 2 and (shape[0] == 3 or shape[1] in _CLOUD_COLUMNS)
+            )
+    return clouds >= images
+
+
+def _image_defaults(targets: Sequence[Path]) -> str:
+    for path in targets:
+        with suppress(ValueError, OSError):
+            return MASK_METRICS if looks_like_labels(path) else IMAGE_METRICS
+    return IMAGE_METRICS

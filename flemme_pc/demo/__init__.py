@@ -1,0 +1,1 @@
+"""The autoencoder, data and training loop behind `flemme-pc demo`."""

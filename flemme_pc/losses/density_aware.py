@@ -1,0 +1,68 @@
+"""The density-aware Chamfer distance of Wu et al. (2021)."""
+
+import math
+from numbers import Real
+
+import torch
+from torch import Tensor
+
+from flemme_pc._clouds import Lengths
+from flemme_pc.chamfer import Neighbors, nearest_both_ways
+from flemme_pc.losses.base import Loss
+
+# Part of the published definition, and why equal clouds score 1e-6 instead of 0.
+_COUNT_OFFSET = 1e-6
+
+
+def check_options(alpha: float, n_lambda: float) -> None:
+    for name, value in (("alpha", alpha), ("n_lambda", n_lambda)):
+        if not isinstance(value, Real) or not 0 <= value < math.inf:
+            raise ValueError(f"{name} must be a finite number that is not negative, got {value!r}")
+
+
+def density_aware_distance(to_y: Neighbors, to_x: Neighbors, alpha: float, n_lambda: float) -> Tensor:
+    """The mean over both directions S → U of 1 − Σₛ exp(−α d²) / (c^λ + 1e-6) / |U|.
+
+    d is the distance from s to its nearest point of U, and c counts the points of S that share that point.
+    """
+
+    def credit(source: Neighbors, other: Neighbors) -> Tensor:
+        is_point, index = source.index >= 0, source.index.clamp(min=0)
+        claims = torch.zeros_like(other.index).scatter_add(-1, index, is_point.long())
+        sharing = claims.gather(-1, index).to(source.distance.dtype)
+        closeness = torch.exp(-alpha * source.distance.square())
+        return (closeness * (is_point / (sharing**n_lambda + _COUNT_OFFSET))).sum(-1) / (
+            other.index >= 0
+        ).sum(-1)
+
+    return 1 - (credit(to_y, to_x) + credit(to_x, to_y)) / 2
+
+
+class DensityAwareChamferLoss(Loss):
+    """A Chamfer distance that saturates for outliers, and penalises points that share a neighbour.
+
+    Args:
+        alpha: in 1 / length². Points much further than 1 / √alpha from the other cloud get no gradient.
+        n_lambda: the power of the number of points that share a neighbour.
+
+    Example:
+        >>> DensityAwareChamferLoss()(torch.zeros(1, 4, 3), torch.zeros(1, 4, 3))
+        tensor(0.7500)
+    """
+
+    def __init__(self, reduction: str | None = "mean", *, alpha: float = 1000, n_lambda: float = 1) -> None:
+        super().__init__(reduction)
+        check_options(alpha, n_lambda)
+        self.alpha, self.n_lambda = alpha, n_lambda
+
+    def forward(
+        self,
+        x: Tensor,
+        y: Tensor,
+        sample_weight: Tensor | None = None,
+        *,
+        x_lengths: Lengths = None,
+        y_lengths: Lengths = None,
+    ) -> Tensor:
+        neighbors = nearest_both_ways(x, y, x_lengths=x_lengths, y_lengths=y_lengths)
+        return self.reduce(density_aware_distance(*neighbors, self.alpha, self.n_lambda), sample_weight)
