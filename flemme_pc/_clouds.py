@@ -85,7 +85,10 @@ def _check_cloud(name: str, cloud: Tensor) -> None:
 def _as_lengths(name: str, given: Lengths, cloud: Tensor) -> Tensor | None:
     if given is None:
         return None
-    lengths = given if isinstance(given, Tensor) else torch.as_tensor(given, device="cpu")
+    try:
+        lengths = given if isinstance(given, Tensor) else torch.as_tensor(given, device="cpu")
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"{name} must hold integers, got {given!r}") from None
     if lengths.dtype not in _INTEGERS:
         raise TypeError(f"{name} must hold integers, got {lengths.dtype}")
     if lengths.ndim > 1 or lengths.numel() != cloud.shape[0]:
