@@ -100,4 +100,7 @@ def _as_lengths(name: str, given: Lengths, cloud: Tensor) -> Tensor | None:
         raise ValueError(f"{name} must be on the CPU or on {cloud.device}, got {lengths.device}")
     if not torch.compiler.is_compiling():
         check_length_values(name, lengths, cloud)
+        if cloud.is_cuda and not torch.cuda.is_current_stream_capturing():
+            # A blocking copy would wait for the stream. The clone is ours, so nobody edits it meanwhile.
+            return lengths.clone().pin_memory().to(cloud.device, non_blocking=True)
     return lengths.to(cloud.device)
