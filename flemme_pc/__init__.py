@@ -21,6 +21,12 @@ __all__ = [
     "nearest",
 ]
 
+_HOMES = {
+    **dict.fromkeys(("Neighbors", "chamfer_distance", "nearest"), "chamfer"),
+    **dict.fromkeys(("Matching", "Plan", "earth_movers_distance", "match"), "emd"),
+    "ConvergenceWarning": "_warnings",
+    "backends": "ops",
+}
 _SUBPACKAGES = ("config", "io", "losses", "metrics", "shapes")
 
 
@@ -28,11 +34,8 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that the command line starts without torch."""
     if name in _SUBPACKAGES:
         return import_module(f".{name}", __name__)
-    if name in __all__:
-        for module in ("chamfer", "emd", "ops", "_warnings"):
-            members = vars(import_module(f".{module}", __name__))
-            globals().update({public: members[public] for public in __all__ if public in members})
-        return globals()[name]
+    if name in _HOMES:
+        return globals().setdefault(name, getattr(import_module(f".{_HOMES[name]}", __name__), name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
