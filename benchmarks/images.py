@@ -6,8 +6,6 @@ Every row checks that both sides give the same value before it times them.
 """
 
 import argparse
-import math
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -24,6 +22,7 @@ from skimage import io
 from skimage import metrics as skimage
 from sklearn import metrics as sklearn
 from stardist.matching import matching
+from timing import best_times
 from torch import nn
 
 from flemme_pc import losses, metrics
@@ -203,18 +202,6 @@ def training(data) -> Iterator[Case]:
                 partial(step, peer, x, y, backward),
                 1e-3 if name == "SSIM" else 1e-5,  # MONAI uses the population covariance
             )
-
-
-def best_times(functions, seconds=0.4, rounds=3):
-    """The least time of each function, taking turns so that both meet the same machine."""
-    best = [math.inf] * len(functions)
-    for _ in range(rounds):
-        for index, function in enumerate(functions):
-            deadline = time.perf_counter() + seconds / rounds / len(functions)
-            while (start := time.perf_counter()) < deadline:
-                function()
-                best[index] = min(best[index], time.perf_counter() - start)
-    return best
 
 
 def main():
