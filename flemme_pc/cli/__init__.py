@@ -1,7 +1,9 @@
 """The `flemme-pc` command. Only a command that runs imports torch, so that `--help` answers at once."""
 
 import importlib
+import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,17 +17,20 @@ __all__ = ["main"]
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return the exit status: 0, or 1 if anything failed, or 2 for wrong usage."""
     arguments = build_parser().parse_args(argv)
+    logging.basicConfig(format="flemme-pc: warning: %(message)s")  # how some file libraries complain
+    # Python's own handler would make Ctrl-C wait for a long native call to return.
+    interrupt_handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: report("warning", str(message))
             status = importlib.import_module(f"flemme_pc.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
         return status
-    except KeyboardInterrupt:
-        return 130
     except BrokenPipeError:  # as under `| head`; Python would try to flush again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
         report("error", describe(error))
         return 1
+    finally:
+        signal.signal(signal.SIGINT, interrupt_handler)

@@ -1,5 +1,6 @@
 """`flemme-pc compare`: score two files, or two folders paired by name."""
 
+import warnings
 from argparse import Namespace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from flemme_pc.cli.devices import choose_device
 from flemme_pc.cli.inputs import read_clouds, read_images
 from flemme_pc.cli.pairing import FilePair, pair_by_name
 from flemme_pc.cli.results import Results, Row, print_csv, print_json, print_table
-from flemme_pc.cli.selection import select, takes_labels
+from flemme_pc.cli.selection import select
 from flemme_pc.cli.text import describe, printable, report
 from flemme_pc.config import Evaluator
 from flemme_pc.io.folders import list_files
@@ -22,6 +23,9 @@ from flemme_pc.io.points import POINT_SUFFIXES, naming
 from flemme_pc.metrics import EMD, FScore, Pair
 from flemme_pc.metrics.base import view_as_tensor
 from flemme_pc.metrics.point_cloud import neighbors
+
+# Exact EMD grows much faster than the number of points, so whole scans get a warning.
+_MOST_POINTS_FOR_QUICK_EMD = 30_000
 
 
 def run(arguments: Namespace) -> int:
@@ -61,7 +65,7 @@ def run(arguments: Namespace) -> int:
     if arguments.plot and not errors:
         labels = {name: f"FScore@{m.threshold:g}" for name, m in metrics.items() if isinstance(m, FScore)}
         caption = "      ".join(
-            f"{labels.get(name, name)} {value:.4g}" for name, value in rows[0].scores.items()
+            f"{labels.get(name, name)} = {value:.4g}" for name, value in rows[0].scores.items()
         )
         _plot(*scorer.latest, caption, arguments)
     return 1 if errors else 0
@@ -86,8 +90,8 @@ class _Scorer:
         self.are_clouds, self.arguments = are_clouds, arguments
         self.device = choose_device(arguments.device)
         self.rows: dict[Evaluator, list[Row]] = {evaluator: [] for evaluator in evaluators}
-        has_emd = any(isinstance(m, EMD) for each in evaluators for m in each.metrics.values())
-        self.mesh_samples = arguments.samples or (MESH_SAMPLES_FOR_EMD if has_emd else MESH_SAMPLES)
+        self.has_emd = any(isinstance(m, EMD) for each in evaluators for m in each.metrics.values())
+        self.mesh_samples = arguments.samples or (MESH_SAMPLES_FOR_EMD if self.has_emd else MESH_SAMPLES)
         self.latest: tuple[torch.Tensor, torch.Tensor]
 
     def add(self, pair: FilePair) -> Row:
@@ -118,9 +122,14 @@ class _Scorer:
     def _read(
         self, x: Path, y: Path, evaluator: Evaluator, notes: list[str]
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self.are_clouds:
-            return read_clouds(x, y, self.arguments, self.mesh_samples, notes)
-        return read_images(x, y, self.arguments, labels=any(map(takes_labels, evaluator.metrics.values())))
+        if not self.are_clouds:
+            return read_images(x, y, self.arguments, evaluator.metrics.values())
+        clouds = read_clouds(x, y, self.arguments, self.mesh_samples, notes)
+        if self.has_emd and max(map(len, clouds)) > _MOST_POINTS_FOR_QUICK_EMD:
+            warnings.warn(
+                "exact EMD of clouds this large can take minutes; --samples N thins them", stacklevel=1
+            )
+        return clouds
 
 
 def _plot(x: torch.Tensor, y: torch.Tensor, caption: str, arguments: Namespace) -> None:

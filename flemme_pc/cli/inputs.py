@@ -1,6 +1,7 @@
 """From the files given to `compare` to the arrays that its metrics take."""
 
 from argparse import Namespace
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,16 @@ import numpy as np
 from flemme_pc.io import Mesh, read_image
 from flemme_pc.io.mesh import triangulate
 from flemme_pc.io.points import drop_non_finite, naming, read_contents
+from flemme_pc.metrics import InstanceAP, Metric
+from flemme_pc.metrics.labels import LabelMetric
 from flemme_pc.shapes import to_unit_ball
 
 # An image with more distinct values than this is taken for a picture, not for labels.
 _MOST_CLASSES = 32
+
+
+def takes_labels(metric: Metric) -> bool:
+    return isinstance(metric, LabelMetric | InstanceAP)
 
 
 def read_clouds(
@@ -46,8 +53,12 @@ def _read_cloud(path: Path, arguments: Namespace, mesh_samples: int, notes: list
     return points
 
 
-def read_images(x: Path, y: Path, arguments: Namespace, labels: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Both images, channels first. With `labels`, integers are label maps and floats are scores."""
+def read_images(
+    x: Path, y: Path, arguments: Namespace, metrics: Collection[Metric]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both images, channels first. For metrics of labels, integers are label maps and floats are scores."""
+    labels = any(map(takes_labels, metrics))
+    classes = any(isinstance(metric, LabelMetric) for metric in metrics)
     prediction = read_image(x, labels=labels, channel_dim=arguments.channel_dim)
     target = read_image(y, labels=labels)
     if arguments.channel_dim is not None and target.shape[1:] != prediction.shape[1:]:
@@ -62,7 +73,7 @@ def read_images(x: Path, y: Path, arguments: Namespace, labels: bool) -> tuple[n
     if arguments.foreground_above is not None:
         prediction = prediction > arguments.foreground_above
     prediction, target = _as_labels(prediction, x), _as_labels(target, y)
-    if prediction.dtype.kind != "f" and prediction.max() > 127 and _shades(prediction) > 2 >= _shades(target):
+    if classes and prediction.dtype.kind in "iu" and _is_grey_against_mask(prediction, target):
         raise ValueError(f"{x} has shades of grey, but {y} is a mask: give --foreground-above LEVEL")
     return prediction, target
 
@@ -78,6 +89,16 @@ def _as_labels(image: np.ndarray, path: Path) -> np.ndarray:
     if image.dtype.kind != "f" and image.max() > 1:
         raise ValueError(f"{path}: labels need one channel or a palette, got {len(image)} channels of colour")
     return image if image.dtype.kind == "f" else image.astype(np.float32)  # one-hot
+
+
+def _is_grey_against_mask(prediction: np.ndarray, target: np.ndarray) -> bool:
+    """Whether the prediction holds scores saved as 8-bit grey, each level of which would count as a class."""
+    if prediction.max() <= 1 or _shades(target) > 2:
+        return False
+    shades = _shades(prediction)
+    if target.max() == 255:
+        return shades > 2 or prediction.max() != 255
+    return shades > _MOST_CLASSES or (shades > 2 and prediction.max() > 127)
 
 
 def _is_whole(image: np.ndarray) -> bool:

@@ -8,32 +8,28 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from flemme_pc import config
 from flemme_pc.cli.arguments import CLOUD_METRICS, IMAGE_METRICS, MASK_METRICS
-from flemme_pc.cli.inputs import looks_like_labels
+from flemme_pc.cli.inputs import looks_like_labels, takes_labels
 from flemme_pc.config import Evaluator
 from flemme_pc.io.arrays import ARRAY_SUFFIXES, load_array
 from flemme_pc.io.images import IMAGE_SUFFIXES
 from flemme_pc.io.points import POINT_SUFFIXES, naming
-from flemme_pc.metrics import METRICS, InstanceAP, Metric, get_metric
-from flemme_pc.metrics.labels import LabelMetric
+from flemme_pc.metrics import METRICS, Metric, get_metric
 from flemme_pc.metrics.point_cloud import CloudMetric
 from flemme_pc.registry import keyed
 
 _CLOUD_OPTIONS = ("threshold", "normalize", "samples", "vertices", "plot")
 _IMAGE_OPTIONS = ("foreground_above", "channel_dim")
 # x, y and z alone, or with an intensity, normals or colours.
-_CLOUD_COLUMNS = range(3, 11)
+_MOST_CLOUD_COLUMNS = 10
 
 
 def takes_clouds(metric: Metric) -> bool:
     return isinstance(metric, CloudMetric)
-
-
-def takes_labels(metric: Metric) -> bool:
-    return isinstance(metric, LabelMetric | InstanceAP)
 
 
 def select(arguments: Namespace, targets: Sequence[Path], notes: list[str]) -> tuple[list[Evaluator], bool]:
@@ -112,12 +108,16 @@ def _are_clouds(targets: Sequence[Path], chosen: list[Evaluator]) -> bool:
         return wanted
     for path in arrays if len(arrays) > max(clouds, images) else ():
         with suppress(ValueError, OSError):  # reported when its pair is scored
-            array = load_array(path)
-            shape = array.shape[1:] if array.shape[:1] == (1,) and array.ndim == 3 else array.shape
-            return bool(array.dtype.names) or (
-                len(shape) == 2 and (shape[0] == 3 or shape[1] in _CLOUD_COLUMNS)
-            )
+            return _looks_like_cloud(load_array(path))
     return clouds >= images
+
+
+def _looks_like_cloud(array: np.ndarray) -> bool:
+    """Also true of flat and transposed clouds, so that they are refused instead of scored as images."""
+    shape = array.shape[1:] if array.ndim == 3 and len(array) == 1 else array.shape
+    if len(shape) != 2:
+        return bool(array.dtype.names)
+    return shape[1] == 3 or (array.dtype.kind == "f" and min(shape) <= _MOST_CLOUD_COLUMNS)
 
 
 def _image_defaults(targets: Sequence[Path]) -> str:

@@ -43,6 +43,8 @@ def _read_picture(path: Path, labels: bool) -> np.ndarray:
     with path.open("rb") as file:
         try:
             picture = pillow.open(file)
+            if labels and picture.format == "JPEG":
+                raise ValueError("JPEG changes the values of labels: save them as PNG")
             if picture.mode.startswith("RGB") and ";16" in str(picture.tile):
                 raise ValueError("16-bit colour would be read as 8-bit: save it as TIFF or NPY")
             return np.array(picture.convert("RGB") if picture.mode == "P" and not labels else picture)

@@ -17,6 +17,8 @@ from flemme_pc.io.contents import (
     split_rows,
 )
 
+_KINDS = {"F": "f", "I": "i", "U": "u"}
+
 
 def read_pcd(path: Path) -> Contents:
     with path.open("rb") as file:
@@ -25,7 +27,10 @@ def read_pcd(path: Path) -> Contents:
     try:
         names = header["FIELDS"]
         repeats = [int(count) for count in header.get("COUNT", ["1"] * len(names))]
-        types = [np.dtype(f"<{t.lower()}{s}") for t, s in zip(header["TYPE"], header["SIZE"], strict=True)]
+        types = [
+            np.dtype(f"<{_KINDS[t.upper()]}{int(s)}")
+            for t, s in zip(header["TYPE"], header["SIZE"], strict=True)
+        ]
         widths = [dtype.itemsize * repeat for _, dtype, repeat in zip(names, types, repeats, strict=True)]
         grid = int(header["WIDTH"][0]) * int(header.get("HEIGHT", ["1"])[0]) if "WIDTH" in header else None
         count = int(header["POINTS"][0]) if "POINTS" in header or grid is None else grid

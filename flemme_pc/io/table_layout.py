@@ -51,7 +51,8 @@ def find_layout(lines: list[str]) -> Layout:
             most = max(least, len(cells), len(names) if axes and delimiter else 0)
             return Layout(start, delimiter, axes or [0, 1, 2], axes is not None, least, most, count)
         if {"x", "y"} <= set(_names(line, None)):
-            header = line
+            is_remark_on_header = is_blank(line) and header is not None and not is_blank(header)
+            header = header if is_remark_on_header else line
         elif not is_blank(line):
             last_text = line
     raise ValueError("the file holds no points: no line has three numbers")
@@ -117,7 +118,7 @@ def _choose_axes(
     width = len(trim(row))
     listed = ", ".join(names)
     if any(names.count(axis) != 1 for axis in AXES):
-        is_header = len(names) == width and not is_comment
+        is_header = len(names) == width and (not is_comment or {"x", "y"} <= set(names))
         if is_header and ((width > 3 and delimiter) or any(axis in names for axis in AXES)):
             raise ValueError(f"needs one column each named x, y and z, got {listed}")
         if width < 3:

@@ -47,7 +47,7 @@ def save_error_figure(path: Path, panels: Sequence[Panel], view: View, caption: 
     figure = Figure(inches, dpi=_PANEL_PIXELS / _PANEL_INCHES, layout="constrained")
     axes = figure.subplots(1, len(panels))
     for panel, points, ax in zip(panels, projected, axes, strict=True):
-        radius = np.clip(0.3 * _PANEL_PIXELS / np.sqrt(len(points)), 1.2, 8)
+        radius = np.clip(0.45 * _PANEL_PIXELS / np.sqrt(len(points)), 1.2, 8)
         ax.imshow(render(points, _COLOURS(scale(panel.errors))[:, :3], frame, _PANEL_PIXELS, radius))
         ax.set_title(f"{panel.title}, {len(points):,} points", size=10, parse_math=False)
         ax.set_axis_off()
@@ -67,7 +67,10 @@ def _frame(points: np.ndarray) -> np.ndarray:
     """The corners of a box around all but distant strays, between half and 1.2 times as high as wide."""
     low, high = np.percentile(points, _FRAME_PERCENTILES, axis=0)
     slack = 0.15 * (high - low)
-    low, high = np.maximum(low - slack, points.min(axis=0)), np.minimum(high + slack, points.max(axis=0))
+    least, most = points.min(axis=0), points.max(axis=0)
+    # Cut only a side where that gains much, so that a model keeps its thin extremities.
+    low = np.where(least < low - 2.5 * slack, low - slack, least)
+    high = np.where(most > high + 2.5 * slack, high + slack, most)
     width, height = high - low if (high > low).any() else (1, 1)
     half = 0.52 * np.array([max(width, height / 1.2), max(height, width / 2)])
     return (low + high) / 2 + np.array([-half, half])

@@ -116,6 +116,13 @@ def test_meshes_are_sampled_by_area_and_clouds_thinned_on_request(capsys):
     assert thinned["CD"] == pytest.approx(thinned["Hausdorff"])
 
 
+def test_the_plot_is_written_for_a_single_point_and_in_other_formats(capsys):
+    pytest.importorskip("matplotlib")
+    np.save("x.npy", X[:1])
+    compare(capsys, "x.npy", "x.npy", "--plot", "errors.PDF")
+    assert Path("errors.PDF").read_bytes().startswith(b"%PDF")
+
+
 def test_folders_give_a_row_per_file_and_the_mean(folders, capsys):
     output = compare(capsys, "x", "y")
     assert output["files"] == {name: pytest.approx(scores) for name, scores in folders.items()}

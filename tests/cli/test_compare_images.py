@@ -58,6 +58,19 @@ def test_pictures_equal_scikit_image(capsys):
     assert compare(capsys, {"x.png": y, "y.png": y})["scores"]["PSNR"] == "inf"
 
 
+def test_arrays_are_told_from_clouds_by_their_shape(capsys):
+    assert "Dice" in compare(capsys, {"x.npy": SHIFTED[:9, :9], "y.npy": TRUTH[:9, :9]})["scores"]
+    cloud = np.random.default_rng(0).random((50, 6))
+    assert "CD" in compare(capsys, {"x.npy": cloud, "y.npy": cloud})["scores"]
+    assert "a point in each column" in compare(capsys, {"x.npy": cloud.T[:3], "y.npy": cloud.T[:3]}, status=1)
+
+
+def test_faint_scores_are_not_taken_for_classes_but_instances_may_be_many(capsys):
+    assert "--foreground-above" in compare(capsys, {"x.png": SHIFTED * 9, "y.png": TRUTH * 255}, status=1)
+    files = {"x.png": np.maximum(TRUTH * 200, np.roll(TRUTH, 10, axis=1) * 3), "y.png": TRUTH}
+    assert compare(capsys, files, "--metrics", "InstanceAP")["scores"] == {"InstanceAP": 0.5}
+
+
 def test_a_volume_with_spacing(capsys):
     x, y = np.zeros((2, 12, 12, 12))
     x[2, 5, 5] = y[5, 5, 5] = 1
@@ -79,6 +92,7 @@ def test_a_folder_settles_the_class_rule_once_and_reports_infinities(capsys):
     [
         ("x.png", SHIFTED * 150 + np.arange(24, dtype=np.uint8), "--foreground-above"),
         ("x.png", np.dstack([SHIFTED * 255, 0 * SHIFTED, SHIFTED]), "channels of colour"),
+        ("x.jpg", SHIFTED * 255, "JPEG changes the values of labels"),
         ("x.png", SHIFTED[1:], "x.png has size (19, 24), but y.png has (20, 24)"),
         ("x.npy", SHIFTED * np.nan, "x.npy: the image holds NaN"),
     ],
