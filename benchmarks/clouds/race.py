@@ -19,6 +19,7 @@ Entry = tuple[Contender, Trial]
 # A heat picks the peers worth running on the whole case. These sizes keep the slowest to a few seconds.
 _HEAT_POINTS = {"EMD": 2048, "Chamfer": 2**15, "squared Chamfer": 2**15}
 _QUALIFYING_MARGIN = 1.25
+_MARGIN_ON_FEWER_POINTS = 1.5  # the order of the peers shifts with size
 _PEER_TOLERANCE = 1e-3  # torch.cdist, which multiplies matrices, is no more exact than this
 _LONG_SECONDS = 1.0  # a longer run is timed once
 _TURN_SECONDS = 0.08
@@ -104,9 +105,9 @@ class Race:
         size = _HEAT_POINTS[case.task.distance]
         if len(case.peers) < 2 or case.device == "cuda" or (case.n or size) <= 256:
             return list(case.peers)
-        heat = case._replace(batch=min(case.batch, CORES))
+        heat, margin = case._replace(batch=min(case.batch, CORES)), _QUALIFYING_MARGIN
         if case.n is None or case.n > size:
-            heat = heat._replace(n=size, m=None)
+            heat, margin = heat._replace(n=size, m=None), _MARGIN_ON_FEWER_POINTS
         clouds = self._clouds(heat)
         entries = self._contest(
             case.peers, clouds, heat, self._trial(case.task.ways[0], clouds, heat).answer, row
@@ -114,7 +115,7 @@ class Race:
         times = self._best_times(entries, heat, rounds=1)
         ranked = sorted(zip(times, (peer for peer, _ in entries), strict=True), key=lambda entry: entry[0])
         row.others |= {peer.name: f"{seconds / ranked[0][0]:.2f}× in the heat" for seconds, peer in ranked}
-        return [peer for seconds, peer in ranked if seconds <= _QUALIFYING_MARGIN * ranked[0][0]][:3]
+        return [peer for seconds, peer in ranked if seconds <= margin * ranked[0][0]][:3]
 
     def _contest(
         self, peers: Sequence[Contender], clouds: Clouds, case: Case, ours: Answer, row: Row
@@ -125,7 +126,7 @@ class Race:
         for peer in peers:
             lead = min(map(_seconds, entries), default=math.inf) if case.device == "cpu" else math.inf
             try:
-                trial = self._trial(peer, clouds, case, _QUALIFYING_MARGIN * lead + 0.5)
+                trial = self._trial(peer, clouds, case, lead + 0.5)
                 error = truth.relative_error(trial.answer, ours)
                 if not (peer.is_exact or abs(error) <= tolerance):
                     raise Failure(f"off by {100 * error:+.2g}%")

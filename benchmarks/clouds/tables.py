@@ -146,7 +146,9 @@ def _hard(rows: Sequence[Row]) -> str:
         )
 
     grid = _grid(rows, "workload", lambda row: row.workload, lambda row: f"{row.call}, {row.size}", cell)
-    return f"In brackets: the time over that of the slowest ordinary workload, which may be up to 3×.\n\n{grid}"
+    return (
+        f"In brackets: the time over that of the slowest ordinary workload, which may be up to 3×.\n\n{grid}"
+    )
 
 
 def _accuracy(rows: Sequence[Row]) -> str:

@@ -1,0 +1,56 @@
+"""Launch every CUDA kernel on small clouds, for compute-sanitizer, and compare the results with the CPU's."""
+
+import itertools
+
+import torch
+from torch import Tensor
+
+import flemme_pc
+
+# Sizes off every tile's edge: the fused search, then the indexed one with a tree of several layers.
+_SEARCH_SIZES = (300, 257), (4201, 4100)
+_AUCTION_SIZE = 150
+# Enough that part of the auction's state leaves shared memory, on any card.
+_SPILLING_SIZE = 2100
+
+
+def chamfer(x: Tensor, y: Tensor, norm: int, lengths: list[int] | None) -> list[Tensor]:
+    x, y = x.detach().requires_grad_(), y.detach().requires_grad_()
+    value = flemme_pc.chamfer_distance(x, y, norm=norm, x_lengths=lengths)
+    value.sum().backward()
+    return [value, x.grad, y.grad, *flemme_pc.nearest(x.detach(), y.detach(), norm=norm, x_lengths=lengths)]
+
+
+def check_search(device: str, sizes: tuple[int, int], dims: int, dtype: torch.dtype, norm: int) -> None:
+    x, y = (torch.rand(2, size, dims, dtype=dtype) for size in sizes)
+    lengths = [sizes[0], sizes[0] // 3] if norm == 1 else None
+    found = [tensor.cpu() for tensor in chamfer(x.to(device), y.to(device), norm, lengths)]
+    torch.testing.assert_close(found, chamfer(x, y, norm, lengths))
+
+
+def check_auction(device: str, shape: tuple[int, int, int], dtype: torch.dtype, **options: object) -> None:
+    x, y = torch.rand(2, *shape, dtype=dtype)
+    prediction = x.to(device).detach().requires_grad_()
+    found, expected = flemme_pc.match(prediction, y.to(device), **options), flemme_pc.match(x, y, **options)
+    found.cost.sum().backward()
+    assert found.converged.cpu().all() and prediction.grad.cpu().isfinite().all()
+    assert (found.lower_bound.cpu() <= expected.cost * (1 + 1e-6)).all()
+    assert (expected.lower_bound <= found.cost.cpu() * (1 + 1e-6)).all()
+
+
+def main(device: str = "cuda") -> None:
+    torch.manual_seed(0)
+    layouts = list(itertools.product((3, 6), (torch.float32, torch.float64)))
+    for (dims, dtype), sizes, norm in itertools.product(layouts, _SEARCH_SIZES, (2, 1)):
+        check_search(device, sizes, dims, dtype, norm)
+    check_search(device, _SEARCH_SIZES[0], 2, torch.float32, 2)
+    for dims, dtype in layouts:
+        # The tight tolerance needs float64 prices, and lengths make the auction write its sparse plan.
+        tight = {"rtol": 1e-7, "eps": 0.0, "x_lengths": [99, 40], "y_lengths": [99, 40]}
+        check_auction(device, (2, _AUCTION_SIZE, dims), dtype, **(tight if dtype == torch.float64 else {}))
+    check_auction(device, (1, _SPILLING_SIZE, 3), torch.float32, rtol=0.2, squared=True)
+    print("Every kernel agrees with the CPU.")
+
+
+if __name__ == "__main__":
+    main()
