@@ -158,6 +158,14 @@ def test_a_shuffle_of_points_one_rounding_step_apart_gives_exactly_zero(backend)
     assert earth_movers_distance(x, x.flip(0)) == 0
 
 
+@SQUARED
+@pytest.mark.parametrize("noise", [3e-8, 1e-7, 1e-6])
+@pytest.mark.parametrize("n", [3, 5, 13, 40])
+def test_a_copy_just_above_the_rounding_floor_converges(backend, squared, noise, n):
+    x, y = random_pair(n, device=backend, dtype=torch.float64)
+    check_emd(x, (x + noise * y).flip(0), squared=squared)
+
+
 def test_a_cloud_and_its_double_are_one_distribution(backend):
     x, _ = random_pair(100, device=backend)
     check_emd(x, x.repeat(2, 1).flip(0), exact=0)

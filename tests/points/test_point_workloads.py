@@ -9,7 +9,7 @@ import workloads
 from numpy.testing import assert_allclose, assert_array_equal
 from point_oracles import ROUNDING, array, check_emd, exact_emd, is_emulated, scipy_chamfer, tensors
 
-from flemme_pc import chamfer_distance
+from flemme_pc import chamfer_distance, match
 from flemme_pc.metrics import EMD
 
 DATA = os.environ.get("FLEMME_PC_DATA")
@@ -78,6 +78,14 @@ def test_emd_of_unequal_sizes_converges_around_the_exact_value(device, name, n, 
 def test_the_emd_metric_is_exact(device, name, n, m):
     clouds, exact = solved(name, n, m, None)
     assert_allclose(EMD()(*tensors(clouds, device)), exact, rtol=1e-6, atol=1e-12 * np.ptp(clouds[1]))
+
+
+def test_the_emd_metric_of_a_shuffle_that_lost_one_point(monkeypatch):
+    """The metric has no budget. With one, a run that would never end fails instead."""
+    monkeypatch.setattr(EMD, "_OPTIONS", EMD._OPTIONS._replace(iters=500))
+    x, y = tensors(workloads.pair("shuffle", 2000, 1999, seed=0), "cpu")
+    matching = match(x, y)
+    assert matching.lower_bound <= EMD()(x, y) <= matching.cost
 
 
 @pytest.mark.parametrize("name", NAMES)
