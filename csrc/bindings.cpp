@@ -19,15 +19,22 @@ struct Address {
   }
 };
 
-// x, y, x_lengths, y_lengths, batch, n, m, dims, is_double
-using PairsTuple = std::tuple<uintptr_t, uintptr_t, uintptr_t, uintptr_t, int64_t, int, int, int, bool>;
+// coordinates, lengths, selection, clouds, capacity
+using SideTuple = std::tuple<uintptr_t, uintptr_t, uintptr_t, int64_t, int>;
+// x, y, batch, dims, is_double
+using PairsTuple = std::tuple<SideTuple, SideTuple, int64_t, int, bool>;
 // threads, stream, a function from a size in bytes to an address
 using ResourcesTuple = std::tuple<int, uintptr_t, py::object>;
 using TwoAddresses = std::pair<uintptr_t, uintptr_t>;
 
+Side to_side(const SideTuple& tuple) {
+  const auto [coordinates, lengths, selection, clouds, capacity] = tuple;
+  return {Address{coordinates}, Address{lengths}, Address{selection}, clouds, capacity};
+}
+
 Pairs to_pairs(const PairsTuple& tuple) {
-  const auto [x, y, x_lengths, y_lengths, batch, n, m, dims, is_double] = tuple;
-  return {{{Address{x}, Address{x_lengths}, n}, {Address{y}, Address{y_lengths}, m}}, batch, dims, is_double};
+  const auto& [x, y, batch, dims, is_double] = tuple;
+  return {{to_side(x), to_side(y)}, batch, dims, is_double};
 }
 
 template <typename T>
@@ -87,6 +94,7 @@ void mean_cost_gradient(const Backend& backend, const PairsTuple& pairs, const R
 PYBIND11_MODULE(FLEMME_MODULE, module) {
   py::class_<Backend>(module, "Backend", py::module_local())
       .def_readonly("name", &Backend::name)
+      .def_readonly("splits_mass", &Backend::splits_mass)
       .def("nearest", nearest)
       .def("auction", auction)
       .def("mean_cost", mean_cost)

@@ -1,10 +1,12 @@
 from collections.abc import Callable, Sequence
 
-_Pairs = tuple[int, int, int, int, int, int, int, int, bool]
+_Side = tuple[int, int, int, int, int]
+_Pairs = tuple[_Side, _Side, int, int, bool]
 _Resources = tuple[int, int, Callable[[int], int]]
 
 class Backend:
     name: str
+    splits_mass: bool
     def nearest(
         self, pairs: _Pairs, resources: _Resources, manhattan: bool, index: Sequence[int]
     ) -> None: ...

@@ -50,14 +50,31 @@ def _addresses(tensors: Sequence[Tensor | None]) -> list[int]:
     return [_address(tensor) for tensor in tensors]
 
 
-def _call(operation: str, pairs: Pairs, *arguments: Any) -> None:
-    x, y, x_lengths, y_lengths = (None if tensor is None else tensor.contiguous() for tensor in pairs)
-    assert x is not None and y is not None
-    batch, n, dims = x.shape
+def _backend_of(tensor: Tensor) -> _native.Backend:
+    return _BACKENDS["cuda" if tensor.is_cuda else "cpu"]
+
+
+def _side(cloud: Tensor, lengths: Tensor | None, selection: Tensor | None, held: list[Tensor]) -> Any:
+    addresses = [0, 0, 0]
+    for position, tensor in enumerate((cloud, lengths, selection)):
+        if tensor is not None:
+            held.append(tensor.contiguous())
+            addresses[position] = _address(held[-1])
+    return (*addresses, *cloud.shape[:2])
+
+
+def _call(
+    operation: Callable[..., None], pairs: Pairs, *arguments: Any, selection: Sequence[Tensor] | None = None
+) -> None:
+    """With a `selection` of two int64 tensors, sample k is x[selection[0][k]] against y[selection[1][k]]."""
+    x, y, x_lengths, y_lengths = pairs
+    x_selection, y_selection = selection or (None, None)
+    batch = (x if x_selection is None else x_selection).shape[0]
     if not batch:
         return
-    described = (*_addresses((x, y, x_lengths, y_lengths)), batch, n, y.shape[1], dims, x.element_size() == 8)
     held: list[Tensor] = []
+    sides = _side(x, x_lengths, x_selection, held), _side(y, y_lengths, y_selection, held)
+    described = (*sides, batch, x.shape[2], x.dtype == torch.float64)
 
     def workspace(size: int) -> int:
         held.append(x.new_empty(size, dtype=torch.uint8))
@@ -66,9 +83,9 @@ def _call(operation: str, pairs: Pairs, *arguments: Any) -> None:
     if x.is_cuda:
         with torch.cuda.device(x.device):
             stream = torch.cuda.current_stream().cuda_stream
-            getattr(_BACKENDS["cuda"], operation)(described, (1, stream, workspace), *arguments)
+            operation(described, (1, stream, workspace), *arguments)
     else:
-        getattr(_BACKENDS["cpu"], operation)(described, (torch.get_num_threads(), 0, workspace), *arguments)
+        operation(described, (torch.get_num_threads(), 0, workspace), *arguments)
 
 
 def _check_lengths(pairs: Pairs) -> None:
@@ -114,7 +131,7 @@ def nearest_kernel(
         return _through_cpu(nearest_kernel, pairs, manhattan, x_to_y, y_to_x)
     _check_lengths(pairs)
     indices = _nearest_outputs(*pairs, manhattan, x_to_y, y_to_x)
-    _call("nearest", pairs, manhattan, _addresses(indices))
+    _call(_backend_of(x).nearest, pairs, manhattan, _addresses(indices))
     return indices
 
 
@@ -155,17 +172,22 @@ def auction_kernel(
         _warn_of_missing_backend(x)
         return _through_cpu(auction_kernel, pairs, squared, rtol, floor, eps, iters, warn)
     _check_lengths(pairs)
-    outputs = _auction_outputs(*pairs)
-    budget = math.inf if iters is None else iters
-    _call("auction", pairs, (squared, rtol, floor, eps, budget), _addresses(outputs))
-    if x.is_cuda and may_split_mass(*pairs):
-        _solve_unequal_on_cpu(pairs, outputs, squared, rtol, floor, eps, iters, False)
+    options = (squared, rtol, floor, eps, math.inf if iters is None else iters)
+    outputs = _run_auction(_backend_of(x), options, *pairs)
+    if may_split_mass(*pairs) and not _backend_of(x).splits_mass:
+        _solve_unequal_on_cpu(pairs, outputs, options)
     if warn:
         warn_if_unfinished(outputs[2], rtol, eps, iters)
     return outputs
 
 
-def _solve_unequal_on_cpu(pairs: Pairs, outputs: Sequence[Tensor], *options: Any) -> None:
+def _run_auction(backend: _native.Backend, options: Any, *tensors: Any) -> tuple[Tensor, ...]:
+    outputs = _auction_outputs(*tensors)
+    _call(backend.auction, Pairs(*tensors), options, _addresses(outputs))
+    return outputs
+
+
+def _solve_unequal_on_cpu(pairs: Pairs, outputs: Sequence[Tensor], options: Any) -> None:
     """Fills in the samples that the CUDA auction passed over."""
     batch = len(pairs.x)
     n, m = pairs.x.shape[1], pairs.y.shape[1]
@@ -175,7 +197,8 @@ def _solve_unequal_on_cpu(pairs: Pairs, outputs: Sequence[Tensor], *options: Any
     unequal = [sample for sample, (a, b) in sizes if a != b and 1 <= a <= n and 1 <= b <= m]
     if unequal:
         chosen = Pairs._make(None if tensor is None else tensor[unequal] for tensor in pairs)
-        for output, solved in zip(outputs, _through_cpu(auction_kernel, chosen, *options), strict=True):
+        on_cpu = partial(_run_auction, _native.cpu_backends[0], options)
+        for output, solved in zip(outputs, _through_cpu(on_cpu, chosen), strict=True):
             output[unequal] = solved
 
 
@@ -184,7 +207,7 @@ def mean_cost(
 ) -> Tensor:
     """Also fills `terms` with each point's cost. No operator: only for plain tensors in eager mode."""
     value = pairs.x.new_empty(pairs.x.shape[0])
-    _call("mean_cost", pairs, cost, _addresses(indices), _address(value), _addresses(terms))
+    _call(_backend_of(value).mean_cost, pairs, cost, _addresses(indices), _address(value), _addresses(terms))
     return value
 
 
@@ -195,7 +218,14 @@ def mean_cost_gradient(
     gradients = [
         cloud.new_empty(cloud.shape) if wanted[side] else None for side, cloud in enumerate(pairs[:2])
     ]
-    _call("mean_cost_gradient", pairs, cost, _addresses(indices), _address(upstream), _addresses(gradients))
+    _call(
+        _backend_of(upstream).mean_cost_gradient,
+        pairs,
+        cost,
+        _addresses(indices),
+        _address(upstream),
+        _addresses(gradients),
+    )
     return gradients
 
 

@@ -1,5 +1,8 @@
 """Fixtures that run one test on every back end."""
 
+import sys
+from contextlib import nullcontext
+
 import pytest
 import torch
 
@@ -29,9 +32,18 @@ def device(request):
 @pytest.fixture(params=["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.cuda)])
 def backend(request):
     """The device to put tensors on. Under "emulated", CPU tensors go to the CUDA kernels' host build."""
-    if request.param == "emulated":
-        pytest.skip("the emulator is not built")
-    return request.getfixturevalue("cuda") if request.param == "cuda" else torch.device("cpu")
+    with request.getfixturevalue("emulated")() if request.param == "emulated" else nullcontext():
+        yield request.getfixturevalue("cuda") if request.param == "cuda" else torch.device("cpu")
+
+
+@pytest.fixture
+def emulated():
+    """The context manager of emulator.py. The first use builds the emulator."""
+    if sys.platform != "linux":
+        pytest.skip("the emulator runs on Linux only")
+    from emulator import emulated
+
+    return emulated
 
 
 @pytest.fixture(params=_native.cpu_backends, ids=lambda backend: backend.name)

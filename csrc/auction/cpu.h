@@ -43,8 +43,9 @@ std::optional<Solution> solve_pair(Both<Cloud<T>> clouds, const AuctionOptions& 
   Pyramid pyramid;
   {
     KdTree<T> x(clouds.x), y(clouds.y);
-    if (!x.size() || !y.size() || !x.load() || !y.load()) return {};
-    KdTree<T>::sort(x, y, team);
+    x.load(), y.load();
+    if (!x.is_valid() || !y.is_valid()) return {};
+    KdTree<T>::sort({&x, &y}, team);
     if (auto plan = match_shuffle(clouds, {&x, &y})) return Solution{std::move(*plan), 0, true};
     pyramid = build_pyramid(clouds, {&x, &y}, team);
   }

@@ -17,20 +17,41 @@ FLEMME_INLINE int coarser_size(int size) {
   return size > kCoarsestSize ? divide_up(size, kCoarsening) : size;
 }
 
-// The diagonal of a box from half its widths, which neither overflow nor underflow.
-template <typename HalfWidth>
-FLEMME_INLINE double diagonal(int dims, HalfWidth half_width) {
-  double widest = 0;
-  for (int axis = 0; axis < dims; ++axis) widest = greater(widest, half_width(axis));
-  if (widest == 0) return 0;
-  return 2 * widest *
-         root(distance<SquaredEuclidean>(dims, [&](int axis) { return half_width(axis) / widest; }));
-}
+// The diagonal of a box, summed so that it neither overflows nor underflows.
+class Diagonal {
+ public:
+  // Returns the middle of the axis.
+  FLEMME_INLINE double add_axis(double low, double high) {
+    half_ = hypot(half_, high / 2 - low / 2);
+    return low / 2 + high / 2;
+  }
+
+  FLEMME_INLINE double length() const { return clamped(2 * half_, kSmallest<double>, kLargest<double>); }
+
+ private:
+  double half_ = 0;
+};
 
 template <typename V, typename Difference>
 FLEMME_INLINE V moving_cost(bool squared, int dims, Difference along) {
   const V sum = distance<SquaredEuclidean>(dims, along);
   return squared ? sum : root(sum);
+}
+
+FLEMME_INLINE double cost_between(bool squared, int dims, const double* from, const double* to) {
+  return moving_cost<double>(squared, dims, [&](int axis) { return to[axis] - from[axis]; });
+}
+
+// Of consecutive points; returns the sum of their distances from it.
+FLEMME_INLINE double write_centroid(const double* points, int count, int dims, double* centroid) {
+  for (int axis = 0; axis < dims; ++axis) {
+    double sum = 0;
+    for (int i = 0; i < count; ++i) sum += points[int64_t(i) * dims + axis];
+    centroid[axis] = sum / count;
+  }
+  double spread = 0;
+  for (int i = 0; i < count; ++i) spread += cost_between(false, dims, points + int64_t(i) * dims, centroid);
+  return spread;
 }
 
 // The cost's gradient by the target is this times (target - bidder).

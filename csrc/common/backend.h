@@ -11,6 +11,7 @@ namespace flemme {
 
 struct Backend {
   const char* name;
+  bool splits_mass;  // whether its auction takes unequal sizes
   void (*nearest)(const NearestJob&, const Resources&);
   void (*auction)(const AuctionJob&, const Resources&);
   void (*mean_cost)(const MeanCostJob&, const Resources&);

@@ -8,16 +8,20 @@
 
 namespace flemme {
 
-// One side of a batch: contiguous (batch, capacity, dims) coordinates, of which sample b uses the first
-// lengths[b] points.
+// One side of a batch: contiguous (clouds, capacity, dims) coordinates, of which cloud c uses the first
+// lengths[c] points. A selection lets many samples share a cloud, which is then sorted only once.
 struct Side {
   const void* coordinates;
-  const int64_t* lengths;  // null: every point counts
+  const int64_t* lengths;    // null: every point counts
+  const int64_t* selection;  // each sample's cloud; null: its own number
+  int64_t clouds;
   int capacity;
 
+  FLEMME_INLINE int64_t cloud_of(int64_t sample) const { return selection ? selection[sample] : sample; }
+
   // 0 for a length outside 1..capacity, which makes the sample invalid.
-  FLEMME_INLINE int size(int64_t sample) const {
-    const int64_t length = lengths ? lengths[sample] : capacity;
+  FLEMME_INLINE int size(int64_t cloud) const {
+    const int64_t length = cloud >= clouds ? 0 : lengths ? lengths[cloud] : capacity;
     return length >= 1 && length <= capacity ? int(length) : 0;
   }
 };
@@ -48,7 +52,16 @@ struct Pairs {
   template <typename T>
   FLEMME_INLINE Cloud<T> cloud(int64_t sample, int which) const {
     const Side side = sides[which];
-    return {static_cast<const T*>(side.coordinates) + sample * side.capacity * dims, side.size(sample), dims};
+    const int64_t cloud = side.cloud_of(sample);
+    return {static_cast<const T*>(side.coordinates) + cloud * side.capacity * dims, side.size(cloud), dims};
+  }
+
+  // The batch in which sample c is cloud c of each side, or an empty cloud where that side has no more.
+  Pairs each_cloud_once() const {
+    Pairs plain = *this;
+    plain.sides.x.selection = plain.sides.y.selection = nullptr;
+    plain.batch = greater(sides.x.clouds, sides.y.clouds);
+    return plain;
   }
 
   FLEMME_INLINE int largest_capacity() const { return greater(sides.x.capacity, sides.y.capacity); }

@@ -7,6 +7,7 @@
 
 namespace flemme::FLEMME_ISA {
 
-extern const Backend backend{FLEMME_ISA_NAME, nearest, auction, mean_cost, mean_cost_gradient};
+extern const Backend backend{FLEMME_ISA_NAME, /*splits_mass=*/true, nearest, auction,
+                             mean_cost,       mean_cost_gradient};
 
 }  // namespace flemme::FLEMME_ISA

@@ -45,8 +45,12 @@ class KdTree {
   const T* box(Node node) const { return &boxes_[size_t(node.slot) * 2 * dims()]; }  // low, high per axis
   Index lowest_index(Node node) const { return lowest_[node.slot]; }
 
-  // Copies the points in their given order, and returns whether all are finite.
-  bool load() {
+  // Whether it has points, all finite. Only then may it be sorted or read.
+  bool is_valid() const { return is_valid_; }
+
+  // Copies the points in their given order.
+  void load() {
+    if (!size()) return;
     switch (dims()) {
       case 2:
         transpose<2>();
@@ -66,13 +70,17 @@ class KdTree {
         zero_unless_bad = zero_unless_bad + (block - block);
       }
     }
-    return bits(zero_unless_bad == Lanes<T>(0)) == first_lanes(kLanes);
+    is_valid_ = bits(zero_unless_bad == Lanes<T>(0)) == first_lanes(kLanes);
   }
 
-  // Sorts two loaded trees, sharing out subtrees once there are enough for the team.
-  static void sort(KdTree& x, KdTree& y, Team team) {
-    std::vector<std::pair<KdTree*, Node>> pending{{&x, x.root()}, {&y, y.root()}};
-    const int share = greater(kLeastSharedTiles, (x.tiles_ + y.tiles_) / (4 * team.size()));
+  // Sorts loaded trees, sharing out subtrees once there are enough for the team.
+  static void sort(const std::vector<KdTree*>& trees, Team team) {
+    std::vector<std::pair<KdTree*, Node>> pending;
+    int64_t tiles = 0;
+    for (KdTree* tree : trees) {
+      if (tree->is_valid()) pending.push_back({tree, tree->root()}), tiles += tree->tiles_;
+    }
+    const int64_t share = greater<int64_t>(kLeastSharedTiles, tiles / (4 * team.size()));
     while (!pending.empty()) {
       const auto is_shared = [&](Node node) { return team.size() > 1 && node.end - node.begin > share; };
       team.for_each(pending.size(), [&](int64_t task) {
@@ -180,6 +188,7 @@ class KdTree {
   }
 
   Cloud<T> cloud_;
+  bool is_valid_ = false;
   int tiles_;
   size_t stride_;  // a tile longer than needed, so that columns do not share cache sets
   Buffer<T> columns_;

@@ -22,6 +22,7 @@ struct MeanCostJob {
   Both<void*> terms;  // (batch, capacity): each point's cost, and 0 on padding; null skips them
 };
 
+// Takes no selection.
 struct MeanCostGradientJob {
   Partners partners;
   const void* upstream;  // (batch)

@@ -1,6 +1,8 @@
 // Both clouds are sorted into tiles, and each tile of queries walks the other cloud's tree as one vector.
 #pragma once
 
+#include <deque>
+
 #include "cpu/kd_tree.h"
 #include "nearest/rules.h"
 
@@ -102,21 +104,24 @@ __attribute__((flatten)) void search_tiles(const KdTree<T>& queries, int begin, 
 // Below this many comparisons a point, sorting costs more than it saves.
 inline constexpr int kBruteForceComparisons = 64;
 
+inline bool repays_sorting(int64_t n, int64_t m) { return n * m > kBruteForceComparisons * (n + m); }
+
+template <typename T>
+void prepare(const std::vector<KdTree<T>*>& trees, bool sorted, Team team) {
+  team.for_each(trees.size(), [&](int64_t tree) { trees[tree]->load(); });
+  if (sorted) KdTree<T>::sort(trees, team);
+}
+
 template <typename T, typename Norm>
-void nearest_in_sample(const NearestJob& job, int64_t sample, Team team) {
-  KdTree<T> trees[2] = {KdTree<T>(job.pairs.cloud<T>(sample, 0)), KdTree<T>(job.pairs.cloud<T>(sample, 1))};
-  bool valid[2];
-  team.for_each(2, [&](int64_t side) { valid[side] = trees[side].size() && trees[side].load(); });
+void search_sample(const NearestJob& job, int64_t sample, Both<const KdTree<T>*> trees, bool sorted,
+                   Team team) {
+  const bool valid = trees.x->is_valid() && trees.y->is_valid();
   const auto row = [&](int side) { return job.index[side] + sample * job.pairs.sides[side].capacity; };
   for (int side : {0, 1}) {
-    const int found = valid[0] && valid[1] ? trees[side].size() : 0;
-    if (job.index[side]) std::fill(row(side) + found, row(side) + job.pairs.sides[side].capacity, -1);
+    if (!job.index[side]) continue;
+    std::fill(row(side) + (valid ? trees[side]->size() : 0), row(side) + job.pairs.sides[side].capacity, -1);
   }
-  if (!valid[0] || !valid[1]) return;
-
-  const int64_t n = trees[0].size(), m = trees[1].size();
-  const bool sorted = n * m > kBruteForceComparisons * (n + m);
-  if (sorted) KdTree<T>::sort(trees[0], trees[1], team);
+  if (!valid) return;
 
   const int dims = job.pairs.dims;
   const auto search = dims == 3   ? search_tiles<T, 3, Norm>
@@ -125,28 +130,52 @@ void nearest_in_sample(const NearestJob& job, int64_t sample, Team team) {
   // In many dimensions one tile may scan the whole cloud, and a task must end soon enough for Ctrl-C.
   const int tiles_per_task = dims <= 3 ? 16 : 1;
   const auto tasks = [&](int side) {
-    return job.index[side] ? divide_up(trees[side].tiles(), tiles_per_task) : 0;
+    return job.index[side] ? divide_up(trees[side]->tiles(), tiles_per_task) : 0;
   };
   team.for_each(tasks(0) + tasks(1), [&](int64_t task) {
     const int side = task >= tasks(0), begin = (task - side * tasks(0)) * tiles_per_task;
-    search(trees[side], begin, lesser(begin + tiles_per_task, trees[side].tiles()), trees[1 - side], sorted,
-           row(side));
+    search(*trees[side], begin, lesser(begin + tiles_per_task, trees[side]->tiles()), *trees[1 - side],
+           sorted, row(side));
+  });
+}
+
+template <typename T, typename Norm>
+void search_batch(const NearestJob& job, Workers& workers) {
+  const Pairs& pairs = job.pairs;
+  const double points = double(pairs.sides.x.capacity) + pairs.sides.y.capacity;
+  const Team team = workers.team(8 * points * pairs.dims * pairs.batch);
+  // A few large pairs share the team one after another; otherwise each thread takes whole pairs.
+  const bool one_by_one = pairs.batch == 1 || (points >= 32768 && pairs.batch < 4 * team.size());
+  const Team across = one_by_one ? team.alone() : team, within = one_by_one ? team : team.alone();
+
+  if (!pairs.sides.x.selection) {
+    // Each pair is sorted just before its search, while it is in the cache.
+    return across.for_each(pairs.batch, [&](int64_t sample) {
+      KdTree<T> x(pairs.cloud<T>(sample, 0)), y(pairs.cloud<T>(sample, 1));
+      const bool sorted = repays_sorting(x.size(), y.size());
+      prepare<T>({&x, &y}, sorted, within);
+      search_sample<T, Norm>(job, sample, {&x, &y}, sorted, within);
+    });
+  }
+  std::deque<KdTree<T>> storage;
+  std::vector<KdTree<T>*> trees;
+  for (int side : {0, 1}) {
+    for (int64_t cloud = 0; cloud < pairs.sides[side].clouds; ++cloud) {
+      trees.push_back(&storage.emplace_back(pairs.each_cloud_once().cloud<T>(cloud, side)));
+    }
+  }
+  prepare(trees, true, team);
+  across.for_each(pairs.batch, [&](int64_t sample) {
+    const int64_t x = pairs.sides.x.cloud_of(sample),
+                  y = pairs.sides.x.clouds + pairs.sides.y.cloud_of(sample);
+    search_sample<T, Norm>(job, sample, {trees[x], trees[y]}, true, within);
   });
 }
 
 inline void nearest(const NearestJob& job, const Resources& resources) {
-  const Pairs& pairs = job.pairs;
-  const double points = double(pairs.sides.x.capacity) + pairs.sides.y.capacity;
   Workers workers(resources);
-  const Team team = workers.team(8 * points * pairs.dims * pairs.batch);
-  // A few large pairs share the team one after another; otherwise each thread takes whole pairs.
-  const bool one_by_one = pairs.batch == 1 || (points >= 32768 && pairs.batch < 4 * team.size());
-  with_coordinate_type(pairs, [&](auto scalar) {
-    with_norm(job, [&](auto norm) {
-      (one_by_one ? team.alone() : team).for_each(pairs.batch, [&](int64_t sample) {
-        nearest_in_sample<decltype(scalar), decltype(norm)>(job, sample, one_by_one ? team : team.alone());
-      });
-    });
+  with_coordinate_type(job.pairs, [&](auto scalar) {
+    with_norm(job, [&](auto norm) { search_batch<decltype(scalar), decltype(norm)>(job, workers); });
   });
 }
 

@@ -19,10 +19,6 @@ struct Points {
   const double* operator[](size_t point) const { return &coordinates[point * dims]; }
 };
 
-inline double cost_between(bool squared, int dims, const double* from, const double* to) {
-  return moving_cost<double>(squared, dims, [&](int axis) { return to[axis] - from[axis]; });
-}
-
 struct Level {
   Points bidders, targets;
   bool is_coarse;
@@ -67,12 +63,7 @@ inline std::pair<Points, double> coarsen(const Points& fine) {
   const int group = coarse.size == fine.size ? 1 : kCoarsening;
   double spread = 0;
   for (int k = 0; k < coarse.size; ++k) {
-    const int begin = k * group, end = lesser(begin + group, fine.size);
-    for (int axis = 0; axis < fine.dims; ++axis) {
-      for (int i = begin; i < end; ++i) coarse[k][axis] += fine[i][axis];
-      coarse[k][axis] /= end - begin;
-    }
-    for (int i = begin; i < end; ++i) spread += cost_between(false, fine.dims, fine[i], coarse[k]);
+    spread += write_centroid(fine[k * group], lesser(group, fine.size - k * group), fine.dims, coarse[k]);
   }
   return {std::move(coarse), spread / fine.size};
 }
@@ -82,10 +73,14 @@ template <typename T>
 Pyramid build_pyramid(Both<Cloud<T>> clouds, Both<const KdTree<T>*> trees, Team team) {
   const int dims = clouds.x.dims;
   const T *x_box = trees.x->box(trees.x->root()), *y_box = trees.y->box(trees.y->root());
-  const auto half_low = [&](int axis) { return lesser(x_box[2 * axis], y_box[2 * axis]) / 2.0; };
-  const auto half_high = [&](int axis) { return greater(x_box[2 * axis + 1], y_box[2 * axis + 1]) / 2.0; };
+  Diagonal diagonal;
+  std::vector<double> centre(dims);
+  for (int axis = 0; axis < dims; ++axis) {
+    centre[axis] = diagonal.add_axis(lesser(x_box[2 * axis], y_box[2 * axis]),
+                                     greater(x_box[2 * axis + 1], y_box[2 * axis + 1]));
+  }
   Pyramid pyramid;
-  pyramid.extent = diagonal(dims, [&](int axis) { return half_high(axis) - half_low(axis); });
+  pyramid.extent = diagonal.length();
   pyramid.levels.push_back({{clouds.x.size, greater(dims, 3)}, {clouds.y.size, greater(dims, 3)}, false, {}});
   team.for_each(2, [&](int64_t side) {
     const Cloud<T> cloud = clouds[side];
@@ -96,9 +91,9 @@ Pyramid build_pyramid(Both<Cloud<T>> clouds, Both<const KdTree<T>*> trees, Team 
       split_into_groups(cloud, &order[i], lesser(kLanes, cloud.size - i));
     }
     Points& points = side ? pyramid.levels[0].targets : pyramid.levels[0].bidders;
-    for (int i = 0; i < cloud.size && pyramid.extent > 0; ++i) {
+    for (int i = 0; i < cloud.size; ++i) {
       for (int axis = 0; axis < dims; ++axis) {
-        points[i][axis] = (cloud[order[i]][axis] - (half_low(axis) + half_high(axis))) / pyramid.extent;
+        points[i][axis] = (cloud[order[i]][axis] - centre[axis]) / pyramid.extent;
       }
     }
   });

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "common/backend.h"
+
+namespace flemme::cuda {
+
+void nearest(const NearestJob& job, const Resources& resources);
+void auction(const AuctionJob& job, const Resources& resources);
+void mean_cost(const MeanCostJob& job, const Resources& resources);
+void mean_cost_gradient(const MeanCostGradientJob& job, const Resources& resources);
+
+}  // namespace flemme::cuda

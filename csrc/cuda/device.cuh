@@ -1,0 +1,108 @@
+// The few device primitives that the kernels use. emulator/shim.h supplies CUDA's own names on the host.
+#pragma once
+
+#ifdef __CUDACC__
+#include <cuda_runtime.h>
+#else
+#include "emulator/shim.h"
+#endif
+
+#include "common/scalar.h"
+
+#define FLEMME_DEVICE __device__ __forceinline__
+
+namespace flemme::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kAllLanes = 0xffffffff;
+
+using Word64 = unsigned long long;  // the type that 64-bit atomics take
+
+#ifdef __CUDACC__
+FLEMME_DEVICE char* shared_bytes() {
+  extern __shared__ __align__(16) char bytes[];
+  return bytes;
+}
+
+// What predicts a kernel's time, which only the emulator counts.
+FLEMME_DEVICE void count_step() {}
+FLEMME_DEVICE void count_distances(int) {}
+FLEMME_DEVICE void count_boxes(int) {}
+#endif
+
+// All shared memory is dynamic, so that the emulator can poison and fence it.
+template <typename Layout>
+FLEMME_DEVICE Layout& shared() {
+  return *reinterpret_cast<Layout*>(shared_bytes());
+}
+
+FLEMME_DEVICE int thread_in_block() { return threadIdx.x; }
+FLEMME_DEVICE int lane() { return threadIdx.x % kWarp; }
+FLEMME_DEVICE int warp_in_block() { return threadIdx.x / kWarp; }
+FLEMME_DEVICE int64_t thread_in_grid() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+FLEMME_DEVICE unsigned ballot(bool vote) { return __ballot_sync(kAllLanes, vote); }
+FLEMME_DEVICE int lowest_bit(unsigned mask) { return __ffs(mask) - 1; }
+FLEMME_DEVICE int bits_below(unsigned mask, int position) { return __popc(mask & ((1u << position) - 1)); }
+
+template <typename T>
+FLEMME_DEVICE T from_lane(T value, int source) {
+  return __shfl_sync(kAllLanes, value, source);
+}
+
+template <typename T>
+FLEMME_DEVICE T from_partner(T value, int step) {
+  return __shfl_xor_sync(kAllLanes, value, step);
+}
+
+template <typename T, typename Combine>
+FLEMME_DEVICE T warp_reduce(T value, Combine combine) {
+  for (int step = kWarp / 2; step; step /= 2) value = combine(value, from_partner(value, step));
+  return value;
+}
+
+template <typename T>
+FLEMME_DEVICE T warp_sum(T value) {
+  return warp_reduce(value, [](T a, T b) { return a + b; });
+}
+
+template <typename T>
+FLEMME_DEVICE T warp_min(T value) {
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<T, int>) {
+    return __reduce_min_sync(kAllLanes, value);
+  } else if constexpr (std::is_same_v<T, float>) {
+    // Flipping the magnitude of negative floats orders them as integers, and undoes itself.
+    const auto flip = [](int bits) { return bits ^ ((bits >> 31) & 0x7fffffff); };
+    return bits_as<float>(flip(warp_min(flip(bits_as<int>(value)))));
+  } else
+#endif
+  {
+    return warp_reduce(value, [](T a, T b) { return lesser(a, b); });
+  }
+}
+
+template <typename T>
+FLEMME_DEVICE T warp_max(T value) {
+  return -warp_min(-value);
+}
+
+// Every thread gets the result, combined in a fixed order. `partial` holds a value per warp.
+template <typename Combine>
+FLEMME_DEVICE double block_reduce(double value, double identity, double* partial, Combine combine) {
+  value = warp_reduce(value, combine);
+  __syncthreads();
+  if (lane() == 0) partial[warp_in_block()] = value;
+  __syncthreads();
+  return warp_reduce(lane() < int(blockDim.x) / kWarp ? partial[lane()] : identity, combine);
+}
+
+FLEMME_DEVICE double block_sum(double value, double* partial) {
+  return block_reduce(value, 0, partial, [](double a, double b) { return a + b; });
+}
+
+FLEMME_DEVICE double block_min(double value, double* partial) {
+  return block_reduce(value, kInfinity<double>, partial, [](double a, double b) { return lesser(a, b); });
+}
+
+}  // namespace flemme::cuda

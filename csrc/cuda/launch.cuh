@@ -1,0 +1,130 @@
+// Checked launches and workspace layout. Nothing here allocates, reads back or waits.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "common/clouds.h"
+#include "cuda/device.cuh"
+
+namespace flemme::cuda {
+
+inline void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // or the next call would report it again
+  std::string message = std::string("flemme_pc: CUDA error: ") + cudaGetErrorString(status) + ".";
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction) {
+    message += " This build has code for the architectures " FLEMME_ARCHITECTURES
+               "; reinstall with FLEMME_PC_CUDA_ARCHS set to this card's, such as 90 for capability 9.0.";
+  }
+  if (status == cudaErrorInsufficientDriver || status == cudaErrorUnsupportedPtxVersion) {
+    message += " The driver is older than the CUDA " + std::to_string(CUDART_VERSION / 1000) + "." +
+               std::to_string(CUDART_VERSION % 1000 / 10) +
+               " that built this; update it, or reinstall with the nvcc that matches torch.version.cuda.";
+  }
+  throw std::runtime_error(message);
+}
+
+inline int device_attribute(cudaDeviceAttr attribute) {
+  int device = 0, value = 0;
+  check(cudaGetDevice(&device));
+  check(cudaDeviceGetAttribute(&value, attribute, device));
+  return value;
+}
+
+inline int shared_limit() { return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin); }
+
+// Grids have one axis, since the other two stop at 65,535.
+struct Grid {
+  int64_t blocks;
+  int threads;
+  size_t shared = 0;
+};
+
+inline Grid grid_of_threads(int64_t threads, int per_block, size_t shared = 0) {
+  return {divide_up(threads, per_block), per_block, shared};
+}
+
+template <typename... Parameters>
+void launch(void (*kernel)(Parameters...), Grid grid, const Resources& resources,
+            std::common_type_t<Parameters>... arguments) {
+  if (grid.blocks > kLargest<int>)
+    throw std::length_error("flemme_pc: the batch is too large for one CUDA launch");
+  // Always to the limit, so that calls from other threads cannot lower it under this one.
+  if (grid.shared > 48 * 1024) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit()));
+  }
+  void* addresses[] = {&arguments...};
+  check(cudaLaunchKernel(kernel, dim3(unsigned(grid.blocks)), dim3(grid.threads), addresses, grid.shared,
+                         static_cast<cudaStream_t>(resources.stream)));
+}
+
+inline void set_all_bits(void* begin, void* end, const Resources& resources) {
+  check(cudaMemsetAsync(begin, 0xff, static_cast<char*>(end) - static_cast<char*>(begin),
+                        static_cast<cudaStream_t>(resources.stream)));
+}
+
+// Hands out consecutive arrays of a buffer.
+class Arena {
+ public:
+  FLEMME_INLINE explicit Arena(void* base = nullptr) : base_(reinterpret_cast<uintptr_t>(base)) {}
+
+  template <typename T>
+  FLEMME_INLINE T* take(size_t count) {
+    const uintptr_t at = base_ + used_;
+    used_ += divide_up(count * sizeof(T), kAlignment) * kAlignment;
+    return reinterpret_cast<T*>(at);
+  }
+
+  FLEMME_INLINE size_t used() const { return used_; }
+
+  static constexpr size_t kAlignment = 128;
+
+ private:
+  uintptr_t base_;
+  size_t used_ = 0;
+};
+
+// Runs `lay_out(arena)` once to learn the size, and again on the call's workspace.
+template <typename LayOut>
+auto in_workspace(const Resources& resources, LayOut lay_out) {
+  Arena measuring;
+  lay_out(measuring);
+  Arena arena(resources.workspace(measuring.used()));
+  return lay_out(arena);
+}
+
+// Splits a flat index over (sample, side, item), where each side has its own number of items.
+struct Place {
+  int64_t sample;
+  int side, item;
+};
+
+FLEMME_INLINE Place place_of(int64_t flat, Both<int> items) {
+  const int both = items.x + items.y;
+  // Dividing in 64 bits takes a GPU about a hundred instructions.
+  const int64_t sample = flat >> 32 ? flat / both : unsigned(flat) / unsigned(both);
+  const int item = int(flat - sample * both), side = item >= items.x;
+  return {sample, side, item - side * items.x};
+}
+
+FLEMME_INLINE int64_t flat_index(int64_t sample, int side, Both<int> items) {
+  return sample * (items.x + items.y) + side * items.x;
+}
+
+FLEMME_INLINE int64_t flat_count(const Pairs& pairs, Both<int> items) {
+  return flat_index(pairs.batch, 0, items);
+}
+
+// How many runs of `size` points each side's capacity makes.
+FLEMME_INLINE Both<int> runs_of(const Pairs& pairs, int size) {
+  return {divide_up(pairs.sides.x.capacity, size), divide_up(pairs.sides.y.capacity, size)};
+}
+
+// The same, but none for a side whose array is null.
+template <typename T>
+Both<int> runs_wanted(const Pairs& pairs, int size, Both<T*> arrays) {
+  return {arrays.x ? runs_of(pairs, size).x : 0, arrays.y ? runs_of(pairs, size).y : 0};
+}
+
+}  // namespace flemme::cuda
