@@ -54,7 +54,7 @@ class DiceLoss(Loss):
             y = masked.soft_target(masked.zero_outside(keep, y))
         else:
             indices = masked.class_indices(masked.zero_outside(anywhere, y), x.shape[axis])
-            y = masked.zero_outside(keep, torch.zeros_like(p).scatter_(axis, indices, 1.0))
+            y = masked.zero_outside(keep, p.new_zeros(()).expand_as(p).scatter(axis, indices, 1.0))
 
         def per_channel(values: Tensor) -> Tensor:
             others = [other for other in range(1, x.ndim) if other != axis]

@@ -40,6 +40,10 @@ class TorchLoss(Loss):
         over_classes = isinstance(self.torch_loss, nn.CrossEntropyLoss | nn.NLLLoss)
         y = masked.read_target(x, y, self.channel_dim, indices=over_classes)
         keep = masked.read_mask(mask, x, self.channel_dim)
+        plain_mean = self.reduction == "mean" and sample_weight is None and keep is None
+        if plain_mean and type(self.torch_loss) is nn.MSELoss and x.dtype == y.dtype == torch.float32:
+            # The same number, and so cheap that the steps per sample would add a tenth to its time.
+            return nn.functional.mse_loss(x, y)
         per_sample = self._over_classes if over_classes else self._over_elements
         return self.reduce(per_sample(x, y, keep), sample_weight)
 
@@ -53,9 +57,13 @@ class TorchLoss(Loss):
             dtype = torch.promote_types(x.dtype, y.dtype)
             x, y = x.to(dtype), y.to(dtype)
         loss = self.torch_loss
-        if type(loss) is nn.BCEWithLogitsLoss and loss.weight is None and loss.pos_weight is None:
-            # Two passes fewer than torch's own, which pays for the check of y. Past 40, softplus(x) is x.
-            return masked.sample_mean(nn.functional.softplus(x, threshold=40).addcmul_(x, y, value=-1), keep)
+        if not (x.requires_grad or y.requires_grad) and masked.can_read(x):
+            # With no gradient to serve, working in place saves passes that pay for the checks.
+            if type(loss) is nn.L1Loss:
+                return masked.sample_mean((x - y).abs_(), keep)
+            if type(loss) is nn.BCEWithLogitsLoss and loss.weight is None and loss.pos_weight is None:
+                softplus = nn.functional.softplus(x, threshold=40)  # past 40 it is x, even in float64
+                return masked.sample_mean(softplus.addcmul_(x, y, value=-1), keep)
         return masked.sample_mean(loss(x, y), keep)
 
     def _over_classes(self, x: Tensor, y: Tensor, keep: Tensor | None) -> Tensor:

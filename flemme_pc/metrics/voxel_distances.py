@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-import flemme_pc
+from flemme_pc.chamfer import nearest
 
 Spacing = tuple[float, ...]
 
@@ -130,6 +130,6 @@ class Distances:
         points, candidates = self._far_points, self._candidates
         scale = points.new_tensor(self._spacing, dtype=torch.float64)
         if not self._isotropic:
-            return flemme_pc.nearest(points * scale, candidates * scale).distance
-        index = flemme_pc.nearest(points.float(), candidates.float()).index  # whole numbers fit float32
+            return nearest(points * scale, candidates * scale).distance
+        index = nearest(points.float(), candidates.float()).index  # whole numbers fit float32
         return torch.linalg.vector_norm((points - candidates.index_select(0, index)) * scale, dim=1)

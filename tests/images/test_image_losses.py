@@ -42,6 +42,7 @@ def test_each_sample_gets_torchs_value_and_gradient(name, sides):
     ours = get_loss({"name": name, "reduction": None})(x, y)
     expected = torch.stack([TORCH[name](x[i : i + 1], y[i : i + 1]) for i in range(3)])[:, None]
     assert_close(ours, expected)
+    assert_close(get_loss({"name": name, "reduction": "sum"})(x.detach(), y), expected.sum())
     assert_close(gradient(ours, x), gradient(expected, x))
 
 
@@ -50,6 +51,7 @@ def test_bcel_is_stable_at_extreme_logits():
     y = torch.tensor([[0.0] * 7 + [1.0] * 7])
     ours, expected = get_loss("BCEL")(x, y), F.binary_cross_entropy_with_logits(x, y)
     assert_close(ours, expected)
+    assert_close(get_loss("BCEL")(x.detach(), y), expected)
     assert_close(gradient(ours, x), gradient(expected, x))
 
 
@@ -138,10 +140,11 @@ def test_ssim_derivatives_are_right_for_both_images():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_reductions_and_sample_weights(name):
-    x, _, y = batch()
+    x, _, y = batch(dtype=torch.float32)
     each = get_loss({"name": name, "reduction": "none"})(x, y)
     weight = torch.tensor([2.0, 0.0, 0.5])
     assert each.shape == (3, 1)
+    assert_close(get_loss(name)(x, y), each.mean())
     assert_close(get_loss({"name": name, "reduction": "sum"})(x, y), each.sum())
     assert_close(get_loss(name)(x, y, weight), (each[:, 0] * weight).mean())
     assert_close(get_loss(name)(x, y, weight[:, None]), (each[:, 0] * weight).mean())
