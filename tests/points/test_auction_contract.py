@@ -171,14 +171,15 @@ def test_a_cloud_and_its_double_are_one_distribution(backend):
     check_emd(x, x.repeat(2, 1).flip(0), exact=0)
 
 
-def test_a_batch_of_513(backend):
-    x, y = random_pair(6, batch=513, device=backend)
+def test_a_large_batch(backend, request):
+    batch = 33 if is_emulated(request) else 513
+    x, y = random_pair(6, batch=batch, device=backend)
     matching = match(x, y)
-    assert matching.index.shape == (513, 6) and matching.converged.all()
+    assert matching.index.shape == (batch, 6) and matching.converged.all()
     exact = np.array([exact_emd(*pair) for pair in zip(array(x), array(y), strict=True)])
     assert (array(matching.lower_bound) <= exact * (1 + 1e-6)).all()
     assert_allclose(array(matching.cost), exact, rtol=1.01e-2)
-    check_matching(sample_of(matching, 512), x[512], y[512])
+    check_matching(sample_of(matching, -1), x[-1], y[-1])
 
 
 @DTYPES
