@@ -218,7 +218,9 @@ def main():
         for row in groups[group](arguments.data):
             if arguments.match in row.name:
                 np.testing.assert_allclose(row.ours(), row.peer(), rtol=row.tolerance, err_msg=row.name)
-                ours, peer = best_times([row.ours, row.peer])
+                # The losses are close to their peers, and need many turns to rise above the noise.
+                rounds = 20 if group == "losses" else 3
+                ours, peer = best_times([row.ours, row.peer], seconds=1.0, rounds=rounds)
                 times = f"{ours * 1e3:.3g} | {row.peer_name} | {peer * 1e3:.4g} | {peer / ours:.2f}×"
                 print(f"| {row.name} | {times} |", flush=True)
 
