@@ -106,6 +106,14 @@ def _warn_of_missing_backend(tensor: Tensor) -> None:
     warn_once(f"flemme_pc has no {tensor.device.type} back end, and searches on the CPU instead.{remedy}")
 
 
+def to_backend(tensor: Tensor) -> Tensor:
+    """The tensor, or with a warning its copy on the CPU if its device has no back end."""
+    if has_backend(tensor):
+        return tensor
+    _warn_of_missing_backend(tensor)
+    return tensor.cpu()
+
+
 def _nearest_outputs(
     x: Tensor, y: Tensor, x_lengths: Any, y_lengths: Any, manhattan: bool, x_to_y: bool, y_to_x: bool
 ) -> tuple[Tensor, ...]:
@@ -133,6 +141,22 @@ def nearest_kernel(
     indices = _nearest_outputs(*pairs, manhattan, x_to_y, y_to_x)
     _call(_backend_of(x).nearest, pairs, manhattan, _addresses(indices))
     return indices
+
+
+def nearest_of_selection(
+    pairs: Pairs, selection: Sequence[Tensor], manhattan: bool, cost: int
+) -> list[tuple[Tensor, Tensor]]:
+    """Each point's cost and partner, for x and for y, in the samples that `selection` names.
+
+    Each cloud is sorted once. No operator, and no checks: only for plain tensors, and selections in range.
+    """
+    backend, shapes = _backend_of(pairs.x), [(len(selection[0]), cloud.shape[1]) for cloud in pairs[:2]]
+    indices = [pairs.x.new_empty(shape, dtype=torch.int64) for shape in shapes]
+    terms, means = [pairs.x.new_empty(shape) for shape in shapes], pairs.x.new_empty(len(selection[0]))
+    _call(backend.nearest, pairs, manhattan, _addresses(indices), selection=selection)
+    outputs = _addresses(indices), _address(means), _addresses(terms)
+    _call(backend.mean_cost, pairs, cost, *outputs, selection=selection)
+    return list(zip(terms, indices, strict=True))
 
 
 def may_split_mass(x: Tensor, y: Tensor, x_lengths: Tensor | None, y_lengths: Tensor | None) -> bool:

@@ -8,7 +8,7 @@ from flemme_pc.metrics.instances import InstanceAP
 from flemme_pc.metrics.intensity import MSE, PSNR, SSIM
 from flemme_pc.metrics.occupancy import JSD
 from flemme_pc.metrics.overlap import ACC, Dice, mIoU
-from flemme_pc.metrics.paper import CDL1, CDL2, DCD, FScore, Hausdorff
+from flemme_pc.metrics.paper import CDL1, CDL2, CLOUD_METRICS, DCD, FScore, Hausdorff
 from flemme_pc.metrics.point_cloud import CD, EMD
 from flemme_pc.metrics.rand_index import SegARI
 from flemme_pc.metrics.surface import ASSD, HD, HD95
@@ -43,14 +43,7 @@ __all__ = [
 ]
 
 METRICS: dict[str, Callable[..., Metric]] = {
-    "CD": CD,
-    "Chamfer": CD,
-    "EMD": EMD,
-    "CD-L1": CDL1,
-    "CD-L2": CDL2,
-    "FScore": FScore,
-    "Hausdorff": Hausdorff,
-    "DCD": DCD,
+    **CLOUD_METRICS,
     "Dice": Dice,
     "mIoU": mIoU,
     "ACC": ACC,

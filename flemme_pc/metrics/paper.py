@@ -4,13 +4,15 @@ a is the distance from each predicted point to the target, and b the reverse.
 """
 
 import math
+from collections.abc import Callable
 from numbers import Real
 
+import torch
 from torch import Tensor
 
+from flemme_pc.chamfer import Neighbors
 from flemme_pc.losses import density_aware
-from flemme_pc.metrics.base import Pair
-from flemme_pc.metrics.point_cloud import CD, CloudMetric, neighbors
+from flemme_pc.metrics.point_cloud import CD, EMD, CloudMetric, NeighborMetric, Size
 
 
 class CDL1(CD):
@@ -20,7 +22,7 @@ class CDL1(CD):
         super().__init__()
 
 
-class CDL2(CloudMetric):
+class CDL2(NeighborMetric):
     """CD-L2: mean a² + mean b², not halved.
 
     Example:
@@ -28,11 +30,11 @@ class CDL2(CloudMetric):
         6.0
     """
 
-    def score(self, pair: Pair) -> float:
-        return sum(side.distance.square().mean().item() for side in neighbors(pair))
+    def formula(self, to_y: Neighbors, to_x: Neighbors, n: Size, m: Size) -> Tensor:
+        return to_y.distance.square().sum(-1) / n + to_x.distance.square().sum(-1) / m
 
 
-class FScore(CloudMetric):
+class FScore(NeighborMetric):
     """The harmonic mean of precision and recall: the shares of a and of b strictly below a threshold.
 
     Args:
@@ -50,18 +52,18 @@ class FScore(CloudMetric):
             raise ValueError(f"threshold must be a finite length above 0, got {threshold!r}")
         self.threshold: float = threshold
 
-    def score(self, pair: Pair) -> float:
-        precision, recall = (self._share_below(side.distance) for side in neighbors(pair))
-        return 2 * precision * recall / (precision + recall) if precision + recall else 0.0
+    def formula(self, to_y: Neighbors, to_x: Neighbors, n: Size, m: Size) -> Tensor:
+        precision, recall = self._share_below(to_y.distance, n), self._share_below(to_x.distance, m)
+        return (2 * precision * recall / (precision + recall)).nan_to_num(0.0)
 
-    def _share_below(self, distance: Tensor) -> float:
+    def _share_below(self, distance: Tensor, size: Size) -> Tensor:
         # torch rounds the threshold to the distances' dtype; if that lowers it, equality is below too.
         is_lowered = distance.new_tensor(self.threshold, device="cpu").item() < self.threshold
-        below = distance <= self.threshold if is_lowered else distance < self.threshold
-        return below.count_nonzero().item() / len(distance)
+        beyond = distance > self.threshold if is_lowered else distance >= self.threshold
+        return (size - beyond.sum(-1)).to(distance.dtype) / size
 
 
-class Hausdorff(CloudMetric):
+class Hausdorff(NeighborMetric):
     """max(max a, max b).
 
     Example:
@@ -69,16 +71,28 @@ class Hausdorff(CloudMetric):
         3.0
     """
 
-    def score(self, pair: Pair) -> float:
-        return max(side.distance.max().item() for side in neighbors(pair))
+    def formula(self, to_y: Neighbors, to_x: Neighbors, n: Size, m: Size) -> Tensor:
+        return torch.maximum(to_y.distance.amax(-1), to_x.distance.amax(-1))
 
 
-class DCD(CloudMetric):
+class DCD(NeighborMetric):
     """The density-aware Chamfer distance, with the options of `DensityAwareChamferLoss`."""
 
     def __init__(self, alpha: float = 1000, n_lambda: float = 1) -> None:
         density_aware.check_options(alpha, n_lambda)
         self.alpha, self.n_lambda = alpha, n_lambda
 
-    def score(self, pair: Pair) -> float:
-        return density_aware.density_aware_distance(*neighbors(pair), self.alpha, self.n_lambda).item()
+    def formula(self, to_y: Neighbors, to_x: Neighbors, n: Size, m: Size) -> Tensor:
+        return density_aware.density_aware_distance(to_y, to_x, self.alpha, self.n_lambda)
+
+
+CLOUD_METRICS: dict[str, Callable[..., CloudMetric]] = {
+    "CD": CD,
+    "Chamfer": CD,
+    "EMD": EMD,
+    "CD-L1": CDL1,
+    "CD-L2": CDL2,
+    "FScore": FScore,
+    "Hausdorff": Hausdorff,
+    "DCD": DCD,
+}
