@@ -56,7 +56,11 @@ def _linear_assignment(x: Tensor, y: Tensor) -> Job:
 def _geomloss(blur: float, scaling: float, x: Tensor, y: Tensor) -> Job:
     from geomloss import SamplesLoss
 
-    return as_loss(SamplesLoss("sinkhorn", p=1, blur=blur, scaling=scaling, backend="tensorized"), x, y)
+    sinkhorn = SamplesLoss("sinkhorn", p=1, blur=blur, scaling=scaling, backend="tensorized")
+    if x.is_cuda:
+        return as_loss(sinkhorn, x, y)
+    # A whole batch's matrices are so large that malloc maps fresh pages for each.
+    return as_loss(lambda x, y: torch.stack(list(map(sinkhorn, x, y))), x, y)
 
 
 def geomloss(blur: float, scaling: float) -> Contender:

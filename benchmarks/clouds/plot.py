@@ -37,8 +37,8 @@ def error_against_time(rows: Sequence[Row], path: Path) -> None:
         axes.set(title=", ".join(title), xscale="log", yscale="log", ylim=(_EXACT / 3, 3))
         axes.set_xlabel("milliseconds for the batch")
         axes.set_yticks([_EXACT, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1])
-        axes.set_yticklabels(["exact", "0.001%", "0.01%", "0.1%", "1%", "10%", "100%"])
-        axes.margins(x=0.15)
+        axes.set_yticklabels(["≤ 0.00001%", "0.001%", "0.01%", "0.1%", "1%", "10%", "100%"])
+        axes.margins(x=0.18)
         axes.minorticks_off()
         axes.grid(color="0.92")
         for start, style in _STYLES.items():
@@ -58,4 +58,5 @@ def _draw(axes: Axes, rows: Sequence[Row], label: str, colour: str, marker: str)
         axes.plot(*zip(*points, strict=True), label=label, color=colour, marker=marker, linewidth=1)
     for row, point in zip(rows, points, strict=True):
         setting = row.call.partition("=")[2].rstrip(")").partition(",")[0]
-        axes.annotate(setting, point, (6, 2), textcoords="offset points", color=colour, fontsize=8)
+        offset, side = ((0, 7), "center") if row.call.startswith("fixed") else ((7, -3), "left")
+        axes.annotate(setting, point, offset, textcoords="offset points", ha=side, color=colour, fontsize=8)
