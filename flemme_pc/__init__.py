@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from ._warnings import ConvergenceWarning
     from .chamfer import Neighbors, chamfer_distance, nearest
     from .emd import Matching, Plan, earth_movers_distance, match
+    from .metrics.sets.matrix import pairwise
     from .ops import backends
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "earth_movers_distance",
     "match",
     "nearest",
+    "pairwise",
 ]
 
 _HOMES = {
@@ -26,6 +28,7 @@ _HOMES = {
     **dict.fromkeys(("Matching", "Plan", "earth_movers_distance", "match"), "emd"),
     "ConvergenceWarning": "_warnings",
     "backends": "ops",
+    "pairwise": "metrics.sets.matrix",
 }
 _SUBPACKAGES = ("config", "io", "losses", "metrics", "shapes")
 

@@ -10,6 +10,7 @@ MASK_METRICS = "Dice,mIoU,ACC,HD95"
 IMAGE_METRICS = "MSE,PSNR,SSIM"
 MESH_SAMPLES = 100_000
 MESH_SAMPLES_FOR_EMD = 10_000
+MESH_SAMPLES_FOR_SETS = 2048
 
 _COMPARE_NOTES = f"""\
 metrics:
@@ -25,6 +26,21 @@ examples:
   flemme-pc compare scan.ply truth.obj --normalize --plot errors.png
   flemme-pc compare predicted/ truth/ --metrics CD-L2,FScore:threshold=0.02 --csv
   flemme-pc compare masks/ labels/ --config train.yaml --json
+"""
+
+_GENERATION_NOTES = """\
+scores, for each distance:
+  MMD     the mean distance from a reference to its nearest generated cloud; lower is better
+  COV     the share of references that are nearest to some generated cloud; higher is better
+  1-NNA   the share of clouds whose nearest other cloud is in their own set; 0.5 is best
+  JSD is given too, if the clouds lie about the ball of radius 0.5, or with --normalize.
+
+distances:
+  CD CD-L1 CD-L2 FScore Hausdorff DCD EMD
+
+examples:
+  flemme-pc generation samples.npy test_set/ --distance CD-L2 --json
+  torchrun --nproc-per-node 8 -m flemme_pc generation samples.npy test_set.npy
 """
 
 
@@ -71,10 +87,14 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "train a small autoencoder with each loss; print scores, save a picture")
     compare = command("compare", "score a prediction against a target: two files or folders", _COMPARE_NOTES)
+    generation = command(
+        "generation", "score a set of generated clouds against references: MMD, COV, 1-NNA", _GENERATION_NOTES
+    )
     command("info", "show versions and back ends, and check each GPU against the CPU")
     _add_demo_options(demo)
     _add_compare_options(compare)
-    for each in (demo, compare):
+    _add_generation_options(generation)
+    for each in (demo, compare, generation):
         each.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU where there is one)")
         each.add_argument("--seed", type=_at_least(0), default=0, help="of all random choices (default: 0)")
     return parser
@@ -96,29 +116,61 @@ def _add_demo_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_output_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help="print one JSON object")
+    add("--csv", action="store_true", help="print CSV, and any notes on standard error")
+
+
+def _add_sampling_options(add: Callable[..., object], for_meshes: str) -> None:
+    add(
+        "--samples",
+        type=_at_least(1),
+        metavar="N",
+        help=f"sample meshes to N points, and thin larger clouds to N (default: whole clouds; {for_meshes})",
+    )
+    add("--vertices", action="store_true", help="take a mesh's vertices, instead of sampling it by area")
+
+
+def _add_generation_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "generated",
+        type=Path,
+        metavar="GENERATED",
+        help="a folder of clouds or meshes, or a (K, N, 3) .npy or .npz file",
+    )
+    add("reference", type=Path, metavar="REFERENCE", help="likewise")
+    add(
+        "--distance",
+        default="CD-L2,EMD",
+        metavar="LIST",
+        help="names between commas, each with any :option=value (default: %(default)s)",
+    )
+    _add_output_options(parser)
+    add("--normalize", action="store_true", help="move and scale each cloud on its own to fill the unit ball")
+    _add_sampling_options(add, f"{MESH_SAMPLES_FOR_SETS} for a mesh")
+    add(
+        "--backend",
+        choices=("gloo", "nccl"),
+        help="of torch.distributed, under torchrun (default: nccl if each rank has its own GPU, else gloo)",
+    )
+
+
 def _add_compare_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("x", type=Path, metavar="X", help="the prediction, or a folder of them")
     parser.add_argument("y", type=Path, metavar="Y", help="the target, or a folder with the same names")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--metrics", metavar="LIST", help="names between commas, each with any :option=value")
     add("--config", type=Path, metavar="FILE", help="take the evaluation_metrics of a Flemme YAML file")
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("--json", action="store_true", help="print one JSON object")
-    add("--csv", action="store_true", help="print CSV, and any notes on standard error")
+    _add_output_options(parser)
 
     add = parser.add_argument_group("clouds and meshes").add_argument
     add("--threshold", type=float, metavar="LENGTH", help="of FScore (default: 0.01)")
     add(
         "--normalize", action="store_true", help="move and scale both, so that the target fills the unit ball"
     )
-    add(
-        "--samples",
-        type=_at_least(1),
-        metavar="N",
-        help="sample meshes to N points, and thin larger clouds to N (default: whole clouds; "
-        f"{MESH_SAMPLES:,} for a mesh, or {MESH_SAMPLES_FOR_EMD:,} with EMD)",
-    )
-    add("--vertices", action="store_true", help="take a mesh's vertices, instead of sampling it by area")
+    _add_sampling_options(add, f"{MESH_SAMPLES:,} for a mesh, or {MESH_SAMPLES_FOR_EMD:,} with EMD")
     add(
         "--plot",
         type=_picture(".png", ".pdf", ".svg"),

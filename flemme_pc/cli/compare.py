@@ -1,6 +1,5 @@
 """`flemme-pc compare`: score two files, or two folders paired by name."""
 
-import warnings
 from argparse import Namespace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from tqdm import tqdm
 from flemme_pc._extras import require
 from flemme_pc.cli.arguments import MESH_SAMPLES, MESH_SAMPLES_FOR_EMD
 from flemme_pc.cli.devices import choose_device
-from flemme_pc.cli.inputs import read_clouds, read_images
+from flemme_pc.cli.inputs import keep_suffixes, read_clouds, read_images, warn_if_slow_for_emd
 from flemme_pc.cli.pairing import FilePair, pair_by_name
 from flemme_pc.cli.results import Results, Row, print_csv, print_json, print_table
 from flemme_pc.cli.selection import select
@@ -23,9 +22,6 @@ from flemme_pc.io.points import POINT_SUFFIXES, naming
 from flemme_pc.metrics import EMD, FScore, Pair
 from flemme_pc.metrics.base import view_as_tensor
 from flemme_pc.metrics.point_cloud import neighbors
-
-# Exact EMD grows much faster than the number of points, so whole scans get a warning.
-_MOST_POINTS_FOR_QUICK_EMD = 30_000
 
 
 def run(arguments: Namespace) -> int:
@@ -44,7 +40,8 @@ def run(arguments: Namespace) -> int:
     evaluators, are_clouds = select(arguments, ys, notes)
     scorer = _Scorer(evaluators, are_clouds, arguments)
     if x.is_dir():
-        pairs = _pair_folders(x, xs, y, ys, POINT_SUFFIXES if are_clouds else IMAGE_SUFFIXES, notes)
+        xs, ys = keep_suffixes([(x, xs), (y, ys)], POINT_SUFFIXES if are_clouds else IMAGE_SUFFIXES, notes)
+        pairs = pair_by_name(x, xs, y, ys)
     else:
         pairs = [FilePair(x.name, x, y)]
     rows = [scorer.add(pair) for pair in tqdm(pairs, unit="pair", delay=1, leave=False, disable=None)]
@@ -69,18 +66,6 @@ def run(arguments: Namespace) -> int:
         )
         _plot(*scorer.latest, caption, arguments)
     return 1 if errors else 0
-
-
-def _pair_folders(
-    x: Path, xs: list[Path], y: Path, ys: list[Path], suffixes: frozenset[str], notes: list[str]
-) -> list[FilePair]:
-    if others := [path for path in xs + ys if path.suffix.lower() not in suffixes]:
-        notes.append(f"files of other kinds are left out: {len(others)}, such as {others[0]}")
-    xs, ys = ([path for path in paths if path.suffix.lower() in suffixes] for paths in (xs, ys))
-    for folder, paths in ((x, xs), (y, ys)):
-        if not paths:
-            raise ValueError(f"{folder} holds no file that ends in {' '.join(sorted(suffixes))}")
-    return pair_by_name(x, xs, y, ys)
 
 
 class _Scorer:
@@ -125,10 +110,8 @@ class _Scorer:
         if not self.are_clouds:
             return read_images(x, y, self.arguments, evaluator.metrics.values())
         clouds = read_clouds(x, y, self.arguments, self.mesh_samples, notes)
-        if self.has_emd and max(map(len, clouds)) > _MOST_POINTS_FOR_QUICK_EMD:
-            warnings.warn(
-                "exact EMD of clouds this large can take minutes; --samples N thins them", stacklevel=1
-            )
+        if self.has_emd:
+            warn_if_slow_for_emd(clouds)
         return clouds
 
 

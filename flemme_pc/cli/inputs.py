@@ -1,13 +1,15 @@
-"""From the files given to `compare` to the arrays that its metrics take."""
+"""From the files given to a command to the arrays that its metrics take."""
 
+import warnings
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from flemme_pc.io import Mesh, read_image
-from flemme_pc.io.mesh import triangulate
+from flemme_pc.io.contents import Contents
+from flemme_pc.io.mesh import Seed, triangulate
 from flemme_pc.io.points import drop_non_finite, naming, read_contents
 from flemme_pc.metrics import InstanceAP, Metric
 from flemme_pc.metrics.labels import LabelMetric
@@ -15,19 +17,43 @@ from flemme_pc.shapes import to_unit_ball
 
 # An image with more distinct values than this is taken for a picture, not for labels.
 _MOST_CLASSES = 32
+# Exact EMD grows much faster than the number of points, so whole scans get a warning.
+_MOST_POINTS_FOR_QUICK_EMD = 30_000
 
 
 def takes_labels(metric: Metric) -> bool:
     return isinstance(metric, LabelMetric | InstanceAP)
 
 
+def keep_suffixes(
+    folders: Sequence[tuple[Path, list[Path]]], suffixes: frozenset[str], notes: list[str]
+) -> list[list[Path]]:
+    """Of each folder's files, those of the wanted kind. The others are counted in a note."""
+    if others := [path for _, paths in folders for path in paths if path.suffix.lower() not in suffixes]:
+        notes.append(f"files of other kinds are left out: {len(others)}, such as {others[0]}")
+    kept = [[path for path in paths if path.suffix.lower() in suffixes] for _, paths in folders]
+    for (folder, _), paths in zip(folders, kept, strict=True):
+        if not paths:
+            raise ValueError(f"{folder} holds no file that ends in {' '.join(sorted(suffixes))}")
+    return kept
+
+
+def warn_if_slow_for_emd(clouds: Iterable[np.ndarray]) -> None:
+    if max(map(len, clouds)) > _MOST_POINTS_FOR_QUICK_EMD:
+        warnings.warn("exact EMD of clouds this large can take minutes; --samples N thins them", stacklevel=1)
+
+
 def read_clouds(
     x: Path, y: Path, arguments: Namespace, mesh_samples: int, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Both clouds, in float64. What was sampled, thinned or dropped is added to `notes`."""
-    prediction, target = (
-        _read_cloud(path, arguments, mesh_samples, notes).astype(np.float64) for path in (x, y)
-    )
+
+    def read(path: Path) -> np.ndarray:
+        with naming(path):
+            cloud = as_cloud(read_contents(path), str(path), arguments, mesh_samples, arguments.seed, notes)
+        return cloud.astype(np.float64)
+
+    prediction, target = read(x), read(y)
     if not arguments.normalize:
         return prediction, target
     notes.append("normalized: lengths are in radii of the target")
@@ -35,21 +61,23 @@ def read_clouds(
         return to_unit_ball(prediction, target), to_unit_ball(target)
 
 
-def _read_cloud(path: Path, arguments: Namespace, mesh_samples: int, notes: list[str]) -> np.ndarray:
-    with naming(path):
-        stored, polygons = read_contents(path)
-        triangles = triangulate(stored, () if arguments.vertices else polygons())
-        points = drop_non_finite(stored)
-        if len(points) < len(stored):
-            notes.append(
-                f"{path}: dropped {len(stored) - len(points)} of {len(stored)} points as NaN or infinite"
-            )
-        if len(triangles):
-            notes.append(f"meshes are sampled by area, {mesh_samples} points each")
-            return Mesh(stored, triangles).sample(mesh_samples, arguments.seed)
+def as_cloud(
+    contents: Contents, name: str, arguments: Namespace, mesh_samples: int, seed: Seed, notes: list[str]
+) -> np.ndarray:
+    """A mesh's surface samples, or the finite points, thinned if `--samples` asks."""
+    stored, polygons = contents
+    triangles = triangulate(stored, () if arguments.vertices else polygons())
+    points = drop_non_finite(stored)
+    if len(points) < len(stored):
+        notes.append(
+            f"{name}: dropped {len(stored) - len(points)} of {len(stored)} points as NaN or infinite"
+        )
+    if len(triangles):
+        notes.append(f"meshes are sampled by area, {mesh_samples} points each")
+        return Mesh(stored, triangles).sample(mesh_samples, seed)
     if arguments.samples and len(points) > arguments.samples:
         notes.append(f"larger clouds are thinned at random to {arguments.samples} points")
-        return np.random.default_rng(arguments.seed).choice(points, arguments.samples, replace=False)
+        return np.random.default_rng(seed).choice(points, arguments.samples, replace=False)
     return points
 
 

@@ -57,18 +57,23 @@ def print_table(results: Results) -> None:
         rows += [[results.mean_label, *results.means.values()]] if results.scored else []
     else:
         rows = [[name, value] for name, value in results.means.items()]
+    print_with_notes(rows, results.all_notes)
+
+
+def print_with_notes(rows: list[list[str | float]], notes: list[str]) -> None:
     print(table(rows))
-    if results.all_notes:
-        print("", *map(printable, results.all_notes), sep="\n")
+    if notes:
+        print("", *map(printable, notes), sep="\n")
+
+
+def valid_in_json(scores: dict[str, float]) -> dict[str, float | str]:
+    return {name: value if math.isfinite(value) else str(value) for name, value in scores.items()}
 
 
 def print_json(results: Results) -> None:
-    def valid(scores: dict[str, float]) -> dict[str, float | str]:
-        return {name: value if math.isfinite(value) else str(value) for name, value in scores.items()}
-
-    output: dict[str, Any] = {"scores": valid(results.means)}
+    output: dict[str, Any] = {"scores": valid_in_json(results.means)}
     if results.of_folders:
-        output["files"] = {row.name: valid(row.scores) for row in results.scored}
+        output["files"] = {row.name: valid_in_json(row.scores) for row in results.scored}
         output["errors"] = {row.name: row.error for row in results.rows if row.error}
     print(json.dumps({**output, "notes": results.all_notes}, indent=2, allow_nan=False))
 

@@ -35,7 +35,16 @@ def _choose(archive: np.lib.npyio.NpzFile) -> np.ndarray:
 
 
 def read_array(path: Path) -> Contents:
+    return _as_cloud(load_array(path))
+
+
+def read_stack(path: Path) -> list[Contents]:
+    """The clouds of a (K, N, 3) array, or the one cloud that `read_array` finds."""
     array = load_array(path)
+    return [_as_cloud(cloud) for cloud in (array if array.ndim == 3 else [array])]
+
+
+def _as_cloud(array: np.ndarray) -> Contents:
     if array.dtype.names:
         array = stack_axes(array.ravel())
     if array.dtype.kind not in "fiu":

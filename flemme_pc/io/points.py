@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flemme_pc.io.arrays import ARRAY_SUFFIXES, read_array
+from flemme_pc.io.arrays import ARRAY_SUFFIXES, read_array, read_stack
 from flemme_pc.io.contents import Contents
 from flemme_pc.io.lidar import read_las, read_sweep
 from flemme_pc.io.mesh import Mesh, Seed, triangulate
@@ -73,12 +73,30 @@ def naming(path: str | PathLike) -> Iterator[None]:
 
 
 def read_contents(path: Path) -> Contents:
-    if path.stat().st_size == 0:
-        raise ValueError("the file is empty")
+    _check_not_empty(path)
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         raise ValueError(f"the extension must be one of {' '.join(_READERS)}, got {path.suffix!r}")
-    points, polygons = reader(path)
+    return _as_floats(reader(path))
+
+
+def read_all_contents(path: Path) -> list[Contents]:
+    """`read_contents`, where a NumPy file may also hold a stack of clouds."""
+    if path.suffix.lower() not in ARRAY_SUFFIXES:
+        return [read_contents(path)]
+    _check_not_empty(path)
+    if not (stack := read_stack(path)):
+        raise ValueError("the file holds no clouds")
+    return [_as_floats(contents) for contents in stack]
+
+
+def _check_not_empty(path: Path) -> None:
+    if path.stat().st_size == 0:
+        raise ValueError("the file is empty")
+
+
+def _as_floats(contents: Contents) -> Contents:
+    points, polygons = contents
     if len(points) == 0:
         raise ValueError("the file holds no points")
     dtype = np.float32 if np.can_cast(points.dtype, np.float32) else np.float64

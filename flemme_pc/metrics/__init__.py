@@ -11,6 +11,7 @@ from flemme_pc.metrics.overlap import ACC, Dice, mIoU
 from flemme_pc.metrics.paper import CDL1, CDL2, CLOUD_METRICS, DCD, FScore, Hausdorff
 from flemme_pc.metrics.point_cloud import CD, EMD
 from flemme_pc.metrics.rand_index import SegARI
+from flemme_pc.metrics.sets.generation import GenerationScores, generation_scores
 from flemme_pc.metrics.surface import ASSD, HD, HD95
 from flemme_pc.registry import Entry, build
 
@@ -31,12 +32,14 @@ __all__ = [
     "SSIM",
     "Dice",
     "FScore",
+    "GenerationScores",
     "Hausdorff",
     "InstanceAP",
     "Metric",
     "Pair",
     "SegARI",
     "connected_components",
+    "generation_scores",
     "get_metric",
     "mIoU",
     "score_all",

@@ -1,13 +1,12 @@
 """The Jensen-Shannon divergence between where two sets of clouds put their points."""
 
 import math
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
 from flemme_pc.chamfer import nearest
-from flemme_pc.metrics.base import Array, as_tensor
+from flemme_pc.metrics.sets.clouds import Clouds, list_clouds
 
 _NODES_PER_AXIS = 28
 _RADIUS = 0.5
@@ -28,7 +27,7 @@ class JSD:
 
     higher_is_better = False
 
-    def __call__(self, generated: Array | Iterable[Array], reference: Array | Iterable[Array]) -> float:
+    def __call__(self, generated: Clouds, reference: Clouds) -> float:
         p, q = _occupancy(generated, "generated"), _occupancy(reference, "reference")
         nats = _entropy((p + q) / 2) - (_entropy(p) + _entropy(q)) / 2
         return min(max(nats / math.log(2), 0.0), 1.0)
@@ -38,17 +37,9 @@ def _entropy(shares: Tensor) -> float:
     return torch.special.entr(shares).sum().item()
 
 
-def _occupancy(clouds: Array | Iterable[Array], name: str) -> Tensor:
+def _occupancy(clouds: Clouds, name: str) -> Tensor:
     """The share of a set's points that each node gets, on the CPU."""
-    if not isinstance(clouds, Iterable):
-        raise TypeError(f"{name} must be a (K, N, 3) array or a list of clouds, got {type(clouds).__name__}")
-    parts = [as_tensor(cloud, name) for cloud in clouds]
-    for part in parts:
-        if part.ndim != 2 or part.shape[1] != 3 or not len(part):
-            raise ValueError(f"{name} must be a set of (N, 3) clouds, got one of shape {tuple(part.shape)}")
-    if not parts:
-        raise ValueError(f"{name} must hold at least one cloud, got none")
-    points = torch.cat(parts)
+    points = torch.cat(list_clouds(clouds, name, finite=True, dims=3))
     points = (points if points.is_cuda else points.cpu()).double()
     radius = points.norm(dim=1).max().item()
     if radius > _LARGEST_RADIUS:

@@ -164,5 +164,5 @@ def test_jsd_equals_scipy(scale, device):
     ],
 )
 def test_jsd_refuses(generated, cause):
-    with pytest.raises(ValueError, match=f"generated must.* {cause}"):
+    with pytest.raises(ValueError, match=f"generated.* must.* {cause}"):
         JSD()(generated, np.zeros((1, 5, 3)))

@@ -1,0 +1,145 @@
+"""Sets of clouds of any sizes, and batches of their pairs that fit in memory."""
+
+import math
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from flemme_pc import ops
+from flemme_pc._clouds import MAX_POINTS, Pairs
+from flemme_pc.metrics.base import Array, as_tensor, view_as_tensor
+
+Clouds = Array | Iterable[Array]
+
+
+def list_clouds(clouds: Clouds, name: str, *, finite: bool, dims: int | None = None) -> list[Tensor]:
+    """A (K, N, D) array or a list of clouds, as (N, D) tensors.
+
+    Args:
+        finite: refuse NaN and inf, and detach the clouds.
+        dims: D; by default that of the first cloud.
+    """
+    if (
+        isinstance(clouds, str | Mapping)
+        or not isinstance(clouds, Iterable)
+        or getattr(clouds, "ndim", 1) == 0
+    ):
+        raise TypeError(f"{name} must be a (K, N, D) array or a list of clouds, got {type(clouds).__name__}")
+    listed = []
+    for number, given in enumerate(clouds):
+        label = f"{name}[{number}]"
+        cloud = as_tensor(given, label) if finite else view_as_tensor(given, label)
+        if cloud.ndim != 2 or dims not in (None, cloud.shape[1]):
+            expected = f"a set of (N, {dims or 'D'}) clouds"
+            raise ValueError(f"{name} must be {expected}, but {label} has shape {tuple(cloud.shape)}")
+        if not cloud.numel() or len(cloud) > MAX_POINTS:
+            raise ValueError(f"{label} must have 1 to {MAX_POINTS:,} points, got shape {tuple(cloud.shape)}")
+        dims = cloud.shape[1]
+        listed.append(given if isinstance(given, Tensor) and not finite else cloud)
+    if not listed:
+        raise ValueError(f"{name} must hold at least one cloud, got none")
+    return listed
+
+
+class Stack(NamedTuple):
+    """(K, N, D) clouds within a factor of two in size, with their (K,) lengths if any is padded."""
+
+    points: Tensor
+    lengths: Tensor | None
+
+    def take(self, rows: Tensor) -> "Stack":
+        return Stack(self.points[rows], None if self.lengths is None else self.lengths[rows])
+
+    def against(self, other: "Stack") -> Pairs:
+        return Pairs(self.points, other.points, self.lengths, other.lengths)
+
+
+class Batch(NamedTuple):
+    """Pair k is row `x_rows[k]` of `x` against row `y_rows[k]` of `y`. The rows are on the CPU."""
+
+    x: Stack
+    y: Stack
+    x_rows: Tensor
+    y_rows: Tensor
+
+    def copied(self) -> Pairs:
+        """With a copy of both clouds for each pair."""
+        return self.x.take(self.x_rows).against(self.y.take(self.y_rows))
+
+    def selected(self) -> tuple[Pairs, list[Tensor]]:
+        """The clouds in use, each once, and the selection that pairs them up."""
+        x_used, x_selection = self.x_rows.unique(return_inverse=True)
+        y_used, y_selection = self.y_rows.unique(return_inverse=True)
+        selection = [rows.to(self.x.points.device) for rows in (x_selection, y_selection)]
+        return self.x.take(x_used).against(self.y.take(y_used)), selection
+
+
+class CloudSet:
+    """The clouds of the named sets, numbered through, in one native dtype on a device that has a back end.
+
+    Attributes:
+        counts: how many clouds each set gave.
+        home: the device that they came from. Clouds on the CPU follow the others to theirs.
+    """
+
+    def __init__(self, sets: Mapping[str, Clouds], *, finite: bool) -> None:
+        clouds: list[Tensor] = []
+        self.counts = []
+        for name, given in sets.items():
+            listed = list_clouds(given, name, finite=finite, dims=clouds[0].shape[1] if clouds else None)
+            clouds += listed
+            self.counts.append(len(listed))
+        devices = {cloud.device for cloud in clouds if not cloud.is_cpu} or {torch.device("cpu")}
+        if len(devices) > 1:
+            raise ValueError(f"{' and '.join(sets)} must be on one device, got {sorted(map(str, devices))}")
+        (self.home,) = devices
+        is_narrow = all(cloud.is_floating_point() and cloud.dtype != torch.float64 for cloud in clouds)
+        self.dtype = torch.float32 if is_narrow else torch.float64
+
+        self.sizes = torch.tensor([len(cloud) for cloud in clouds])
+        self._stack_of = self.sizes.double().log2().ceil().unique(return_inverse=True)[1]
+        self._row_of = torch.empty_like(self.sizes)
+        self.stacks = []
+        for stack in range(int(self._stack_of.max()) + 1):
+            members = (self._stack_of == stack).nonzero()[:, 0]
+            self._row_of[members] = torch.arange(len(members))
+            chosen = [clouds[member].to(self.home, self.dtype) for member in members.tolist()]
+            points, lengths = ops.to_backend(pad_sequence(chosen, batch_first=True)), self.sizes[members]
+            is_padded = lengths.min() < points.shape[1]
+            self.stacks.append(Stack(points, lengths.to(points.device) if is_padded else None))
+        self.device = self.stacks[0].points.device
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        for stack, row, size in torch.stack([self._stack_of, self._row_of, self.sizes], 1).tolist():
+            yield self.stacks[stack].points[row, :size]
+
+    @property
+    def needs_gradient(self) -> bool:
+        return any(stack.points.requires_grad for stack in self.stacks)
+
+    def checksum(self) -> int:
+        checksum = zlib.crc32(repr((self.counts, self.sizes.tolist())).encode())
+        for stack in self.stacks:
+            checksum = zlib.crc32(stack.points.cpu().contiguous().numpy().data, checksum)
+        return checksum
+
+    def batches(self, i: Tensor, j: Tensor, points: int) -> Iterator[tuple[Tensor, Batch]]:
+        """The pairs of clouds i and j, about `points` points at a time, and their places in i and j."""
+        count = len(self.stacks)
+        kinds = self._stack_of[i] * count + self._stack_of[j]
+        for kind in kinds.bincount().nonzero()[:, 0].tolist():
+            x, y = self.stacks[kind // count], self.stacks[kind % count]
+            places = (kinds == kind).nonzero()[:, 0]
+            x_rows, y_rows = self._row_of[i[places]], self._row_of[j[places]]
+            size = max(points // (x.points.shape[1] + y.points.shape[1]), torch.get_num_threads())
+            # A square tile of the matrix has the most pairs for the fewest clouds to prepare.
+            side = math.isqrt(size)
+            for chosen in (x_rows // side * len(self) + y_rows // side).argsort(stable=True).split(size):
+                yield places[chosen], Batch(x, y, x_rows[chosen], y_rows[chosen])
