@@ -16,8 +16,8 @@ struct Solution {
 template <typename T>
 std::optional<Plan> match_shuffle(Both<Cloud<T>> clouds, Both<const KdTree<T>*> trees) {
   const int size = clouds.x.size, dims = clouds.x.dims;
-  const T* box = trees.x->box(trees.x->root());
-  if (size != clouds.y.size || !std::equal(box, box + 2 * dims, trees.y->box(trees.y->root()))) return {};
+  const T* box = trees.x->extremes();
+  if (size != clouds.y.size || !std::equal(box, box + 2 * dims, trees.y->extremes())) return {};
   const auto sorted = [&](Cloud<T> cloud) {
     std::vector<int> order(size);
     std::iota(order.begin(), order.end(), 0);

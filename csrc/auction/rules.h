@@ -42,7 +42,7 @@ FLEMME_INLINE double cost_between(bool squared, int dims, const double* from, co
   return moving_cost<double>(squared, dims, [&](int axis) { return to[axis] - from[axis]; });
 }
 
-// Of consecutive points; returns the sum of their distances from it.
+// Of consecutive points; returns the sum of their squared distances from it.
 FLEMME_INLINE double write_centroid(const double* points, int count, int dims, double* centroid) {
   for (int axis = 0; axis < dims; ++axis) {
     double sum = 0;
@@ -50,7 +50,7 @@ FLEMME_INLINE double write_centroid(const double* points, int count, int dims, d
     centroid[axis] = sum / count;
   }
   double spread = 0;
-  for (int i = 0; i < count; ++i) spread += cost_between(false, dims, points + int64_t(i) * dims, centroid);
+  for (int i = 0; i < count; ++i) spread += cost_between(true, dims, points + int64_t(i) * dims, centroid);
   return spread;
 }
 

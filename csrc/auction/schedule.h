@@ -26,7 +26,7 @@ FLEMME_INLINE double bulk_cost(double cost, CostBelow cost_below) {
 
 struct LevelSummary {
   bool is_coarse;
-  Both<double> spread;  // if coarse: the mean distance of the finer points from these centroids
+  Both<double> spread;  // if coarse: the RMS distance of the finer points from these centroids
   int bidders;
   bool splits_bidders;  // whether a bid moves only part of a point
   double rounding;      // value_rounding
@@ -80,7 +80,7 @@ class Schedule {
     budget_ -= whole_bids;
     if ((patience_ -= whole_bids) < 0) {
       epsilon_ = greater(epsilon_, lesser(2 * epsilon_, 1.0));
-      patience_ = level_.bidders;
+      patience_ = 3.0 * level_.bidders;
     }
     return true;
   }
@@ -95,9 +95,14 @@ class Schedule {
     return !level_.is_coarse;
   }
 
-  // For a driver that has other means than bidding to bring every bidder's regret within the result.
-  FLEMME_INLINE double skip_to_goal() {
-    return epsilon_ = lesser(epsilon_, greater(goal(), smallest_epsilon()));
+  // The ε at which the level will end, and a way there for a driver that has other means than bidding.
+  FLEMME_INLINE double last_epsilon() const { return greater(goal(), smallest_epsilon()); }
+  FLEMME_INLINE void skip_to_goal() { epsilon_ = lesser(epsilon_, last_epsilon()); }
+
+  // After the last phase of all: whether to certify once more, at zero prices. That bound is the mean cost
+  // to the nearest neighbour, which is tight for near copies and free of the prices' rounding.
+  FLEMME_INLINE bool wants_neighbor_bound() const {
+    return !level_.is_coarse && !out_of_precision_ && !converged();
   }
 
   FLEMME_INLINE bool wants_certificate() const {
@@ -115,7 +120,7 @@ class Schedule {
   FLEMME_INLINE bool advance() {
     if (level_.is_coarse ? !far_from_goal() : is_done()) return false;
     if (is_stuck()) {
-      out_of_precision_ = !level_.is_coarse && budget_ > 0 && epsilon_ > least_epsilon_;
+      out_of_precision_ = !out_of_precision_ && !level_.is_coarse && budget_ > 0 && epsilon_ > least_epsilon_;
       return false;
     }
     const double shrink =
@@ -159,7 +164,7 @@ class Schedule {
 
   // Adjusts ε, by at most a factor of 2, so that whole steps lead to the goal.
   FLEMME_INLINE double towards_goal(double epsilon) const {
-    double aligned = greater(goal(), smallest_epsilon());
+    double aligned = last_epsilon();
     if (epsilon < aligned && failed_certificates_) return greater(epsilon, smallest_epsilon());
     while (2 * aligned < epsilon) aligned *= kScaling;
     return lesser(aligned, 1.0);
@@ -174,7 +179,7 @@ class Schedule {
   double cost_, bulk_;  // of the best plan
   double lower_bound_;
   int failed_certificates_;
-  bool out_of_precision_;
+  bool out_of_precision_;  // from the end of float32 to the end of float64
 };
 
 }  // namespace flemme

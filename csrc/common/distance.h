@@ -41,4 +41,9 @@ FLEMME_INLINE V difference_to_interval(V coordinate, V low, V high) {
   return coordinate - clamped(coordinate, low, high);
 }
 
+template <typename V>
+FLEMME_INLINE V gap_between_intervals(V low, V high, V other_low, V other_high) {
+  return greater(greater(low - other_high, other_low - high), V(0));
+}
+
 }  // namespace flemme

@@ -1,9 +1,11 @@
 // A cloud sorted into tiles of kLanes neighbouring points.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "common/clouds.h"
+#include "cpu/box_layers.h"
 #include "cpu/buffer.h"
 #include "cpu/selection.h"
 #include "cpu/team.h"
@@ -13,12 +15,11 @@ namespace flemme::FLEMME_ISA {
 // A run of tiles. It splits after a power of two, so every aligned run of 2^k tiles is a node.
 struct Node {
   int begin, end;
-  int slot;  // where its box is kept
 
   bool is_leaf() const { return end - begin == 1; }
   int middle() const { return begin + (1 << (31 - __builtin_clz(end - begin - 1))); }
-  Node left() const { return {begin, middle(), 2 * middle()}; }
-  Node right() const { return {middle(), end, 2 * middle() + 1}; }
+  Node left() const { return {begin, middle()}; }
+  Node right() const { return {middle(), end}; }
 };
 
 // Splits are stable, so indices ascend within a tile. The last tile is filled with copies of its last point.
@@ -33,17 +34,18 @@ class KdTree {
         stride_(size_t(tiles_ + 1) * kLanes),
         columns_(stride_ * cloud.dims),
         indices_(stride_),
-        boxes_(size_t(tiles_) * 4 * cloud.dims),
-        lowest_(2 * tiles_) {}
+        extremes_(2 * cloud.dims) {}
 
   int size() const { return cloud_.size; }
   int dims() const { return cloud_.dims; }
   int tiles() const { return tiles_; }
-  Node root() const { return {0, tiles_, 0}; }
+  Node root() const { return {0, tiles_}; }
   const T* column(int axis) const { return &columns_[axis * stride_]; }
   const Index* indices() const { return indices_.data(); }
-  const T* box(Node node) const { return &boxes_[size_t(node.slot) * 2 * dims()]; }  // low, high per axis
-  Index lowest_index(Node node) const { return lowest_[node.slot]; }
+
+  // These two once sorted.
+  const T* extremes() const { return extremes_.data(); }  // low and high of each axis
+  const BoxLayers<T>& boxes() const { return *boxes_; }
 
   // Whether it has points, all finite. Only then may it be sorted or read.
   bool is_valid() const { return is_valid_; }
@@ -78,7 +80,10 @@ class KdTree {
     std::vector<std::pair<KdTree*, Node>> pending;
     int64_t tiles = 0;
     for (KdTree* tree : trees) {
-      if (tree->is_valid()) pending.push_back({tree, tree->root()}), tiles += tree->tiles_;
+      if (!tree->is_valid()) continue;
+      tree->boxes_.emplace(tree->tiles_, tree->dims());
+      pending.push_back({tree, tree->root()});
+      tiles += tree->tiles_;
     }
     const int64_t share = greater<int64_t>(kLeastSharedTiles, tiles / (4 * team.size()));
     while (!pending.empty()) {
@@ -91,6 +96,9 @@ class KdTree {
       for (const auto& [tree, node] : std::exchange(pending, {})) {
         if (is_shared(node)) pending.insert(pending.end(), {{tree, node.left()}, {tree, node.right()}});
       }
+    }
+    for (KdTree* tree : trees) {
+      if (tree->is_valid()) tree->boxes_->merge_upwards();
     }
   }
 
@@ -131,9 +139,8 @@ class KdTree {
     sort_subtree(node.right(), scratch, team);
   }
 
-  // Records the node's box and returns its widest axis.
+  // Returns the node's widest axis, and records the box of a tile or of the root.
   int measure(Node node) {
-    T* box = &boxes_[size_t(node.slot) * 2 * dims()];
     int widest = 0;
     T widest_width = 0;
     for (int axis = 0; axis < dims(); ++axis) {
@@ -143,11 +150,14 @@ class KdTree {
         low = lesser(low, block);
         high = greater(high, block);
       }
-      const T width = (box[2 * axis + 1] = greatest(high)) - (box[2 * axis] = least(low));
+      const T from = least(low), to = greatest(high), width = to - from;
+      if (node.is_leaf())
+        boxes_->bound(0, node.begin, 2 * axis) = from, boxes_->bound(0, node.begin, 2 * axis + 1) = to;
+      if (node.end - node.begin == tiles_) extremes_[2 * axis] = from, extremes_[2 * axis + 1] = to;
       widest = width > widest_width ? axis : widest;
       widest_width = greater(width, widest_width);
     }
-    lowest_[node.slot] = indices_[node.begin * kLanes];
+    if (node.is_leaf()) boxes_->lowest(0, node.begin) = indices_[node.begin * kLanes];
     return widest;
   }
 
@@ -193,8 +203,8 @@ class KdTree {
   size_t stride_;  // a tile longer than needed, so that columns do not share cache sets
   Buffer<T> columns_;
   Buffer<Index> indices_;
-  Buffer<T> boxes_;
-  Buffer<Index> lowest_;
+  Buffer<T> extremes_;
+  std::optional<BoxLayers<T>> boxes_;
 };
 
 }  // namespace flemme::FLEMME_ISA

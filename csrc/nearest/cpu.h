@@ -21,28 +21,38 @@ class TileSearch {
     for (int tile = 0; tile < targets_.tiles(); ++tile) scan(tile);
   }
 
-  // Depth first, taking the child that is nearer to most of the queries.
   FLEMME_INLINE void walk() {
-    Node waiting[32];
-    Lanes<T> waiting_distance[32];
-    int depth = 0;
-    for (Node node = targets_.root();;) {
-      if (node.is_leaf()) {
-        scan(node.begin);
-      } else {
-        const Node children[2] = {node.left(), node.right()};
-        const Lanes<T> away[2] = {distance_to(children[0]), distance_to(children[1])};
-        const int near = count_bits(bits(away[1] < away[0])) > count_bits(bits(away[0] < away[1]));
-        waiting[depth] = children[1 - near];
-        waiting_distance[depth] = away[1 - near];
-        depth += may_improve(children[1 - near], away[1 - near]);
-        node = children[near];
-        if (may_improve(node, away[near])) continue;
+    const BoxLayers<T>& boxes = targets_.boxes();
+    if (boxes.top() == 0) return visit_tiles(0);
+    // Per layer, the order in which to take the node's children, and those that are left.
+    Lanes<T> turn[kMostLayers], gap[kMostLayers];
+    unsigned left[kMostLayers];
+    int layer = boxes.top(), node = 0;
+    const auto open = [&] {
+      gap[layer] = gaps(layer, node);
+      turn[layer] = distances_from_centre(layer, node);
+      left[layer] = first_lanes(boxes[layer].boxes - node * kLanes);
+    };
+    for (open();;) {
+      left[layer] &= bits(gap[layer] <= worst_);
+      if (!left[layer]) {
+        if (layer++ == boxes.top()) return;
+        node /= kLanes;
+        continue;
       }
-      do {
-        if (depth == 0) return;
-        node = waiting[--depth];
-      } while (!may_improve(node, waiting_distance[depth]));
+      const auto is_taken = (Integers<T>(left[layer]) &
+                             Integers<T>::from_lanes([](int lane) { return 1 << lane; })) == Integers<T>(0);
+      const Lanes<T> turns = select(is_taken, Lanes<T>(kInfinity<T>), turn[layer]);
+      const int lane = lowest_bit(bits(turns == least_across<8, 4, 2, 1>(turns)) & left[layer]),
+                child = node * kLanes + lane;
+      left[layer] &= ~(1u << lane);
+      if (!may_improve(layer, child)) continue;
+      if (layer == 1) {
+        visit_tiles(child);
+      } else {
+        --layer, node = child;
+        open();
+      }
     }
   }
 
@@ -52,19 +62,67 @@ class TileSearch {
   }
 
  private:
+  static constexpr int kMostLayers = 7;
+
   FLEMME_INLINE Lanes<T> query(int axis) const {
     return kDims == kAnyDims ? Lanes<T>::load(queries_.column(axis) + first_query_) : held_[axis];
   }
 
-  FLEMME_INLINE Lanes<T> distance_to(Node node) const {
-    const T* box = targets_.box(node);
-    return distance<Norm>(dims_of<kDims>(targets_.dims()), [&](int axis) {
-      return difference_to_interval<Lanes<T>>(query(axis), box[2 * axis], box[2 * axis + 1]);
+  FLEMME_INLINE int dims() const { return dims_of<kDims>(targets_.dims()); }
+
+  FLEMME_INLINE const Lanes<T>* bounds(const KdTree<T>& tree, int layer, unsigned node) const {
+    return &tree.boxes()[layer].bounds[size_t(node) * 2 * dims()];
+  }
+
+  // An edge of the box around the queries.
+  FLEMME_INLINE Lanes<T> around(int edge) const {
+    const unsigned tile = first_query_ / kLanes;
+    return bounds(queries_, 0, tile / kLanes)[edge][tile % kLanes];
+  }
+
+  // From that box to each of a node's children.
+  FLEMME_INLINE Lanes<T> gaps(int layer, int node) const {
+    const Lanes<T>* box = bounds(targets_, layer, node);
+    return distance<Norm>(dims(), [&](int axis) {
+      return gap_between_intervals(box[2 * axis], box[2 * axis + 1], around(2 * axis), around(2 * axis + 1));
     });
   }
 
-  FLEMME_INLINE bool may_improve(Node node, Lanes<T> away) const {
-    return bits(is_closer<Lanes<T>, Integers<T>>(away, targets_.lowest_index(node), best_, best_index_));
+  FLEMME_INLINE Lanes<T> distances_from_centre(int layer, int node) const {
+    const Lanes<T>* box = bounds(targets_, layer, node);
+    return distance<Norm>(dims(), [&](int axis) {
+      const Lanes<T> half(0.5), centre = around(2 * axis) * half + around(2 * axis + 1) * half;
+      return difference_to_interval(centre, box[2 * axis], box[2 * axis + 1]);
+    });
+  }
+
+  // Whether any one query may find something better in a box.
+  FLEMME_INLINE bool may_improve(int layer, unsigned box) const {
+    const Lanes<T>* node = bounds(targets_, layer, box / kLanes);
+    const Lanes<T> away = distance<Norm>(dims(), [&](int axis) {
+      return difference_to_interval<Lanes<T>>(query(axis), node[2 * axis][box % kLanes],
+                                              node[2 * axis + 1][box % kLanes]);
+    });
+    return bits(
+        is_closer<Lanes<T>, Integers<T>>(away, targets_.boxes()[layer].lowest[box], best_, best_index_));
+  }
+
+  // The tiles nearest to the queries go first, to tighten the bounds for the rest. Each batch is tested
+  // before any of it is scanned: a mispredicted branch costs as much as a needless scan.
+  FLEMME_INLINE void visit_tiles(int node) {
+    const int count = targets_.tiles() - node * kLanes;
+    const Lanes<T> gap =
+        select(lane_numbers<T>() < Integers<T>(count), gaps(0, node), Lanes<T>(kInfinity<T>));
+    unsigned left = first_lanes(count);
+    for (Lanes<T> reach = least_across<8, 4, 2, 1>(gap);; reach = worst_) {
+      unsigned batch = bits(gap <= reach) & left, needed = 0;
+      if (!batch) return;
+      left &= ~batch;
+      for (; batch; batch &= batch - 1)
+        needed |= unsigned(may_improve(0, node * kLanes + lowest_bit(batch))) << lowest_bit(batch);
+      for (; needed; needed &= needed - 1) scan(node * kLanes + lowest_bit(needed));
+      worst_ = greatest_across<8, 4, 2, 1>(best_);
+    }
   }
 
   // Indices ascend within a tile, so a strict comparison settles its ties.
@@ -88,6 +146,7 @@ class TileSearch {
   int first_query_;
   Lanes<T> held_[kDims == kAnyDims ? 1 : kDims];
   Lanes<T> best_{kInfinity<T>};
+  Lanes<T> worst_{kInfinity<T>};  // of the best, in every lane
   Integers<T> best_index_{kNoNeighbor};
 };
 

@@ -18,10 +18,17 @@ class Basis {
   // Cancels the plan's cycles, which never raises its cost. Each tree's root keeps its price.
   Basis(const Plan& plan, Real* prices, Cost cost, Team team)
       : targets_(plan.targets()), prices_(prices), cost_(cost), nodes_(plan.targets() + plan.bidders()) {
-    for (int j = 0; j < targets_; ++j) nodes_[j].potential = prices[j];
     for (const Share& share : span(plan)) {
       team.checkpoint();
-      exchange(share.bidder, share.target, share.units);
+      const Arc arc{share.units, cost_(share.bidder, share.target)};
+      const int bidder = targets_ + share.bidder, apex = common_ancestor(bidder, share.target);
+      const double gain = rise_from(apex, bidder) - arc.cost - rise_from(apex, share.target);
+      move_round_cycle(bidder, share.target, arc, apex, gain > 0);
+    }
+    for (int root = 0; root < targets_; ++root) {
+      if (nodes_[root].parent != kNone) continue;
+      nodes_[root].potential = prices[root];
+      for (int child = nodes_[root].first_child; child != kNone; child = nodes_[child].next) reprice(child);
     }
   }
 
@@ -30,32 +37,11 @@ class Basis {
     return nodes_[targets_ + bidder].potential - cost_(bidder, target) - nodes_[target].potential;
   }
 
-  // Takes an arc that carries `units` from outside the forest, and moves mass round its cycle, the cheaper
-  // way, until some arc is empty.
-  void exchange(int bidder, int target, int units) {
-    const double gain = saving(bidder, target);
-    const int bidder_node = targets_ + bidder, apex = common_ancestor(bidder_node, target);
-    if (apex == kNone) return hang(bidder_node, target, units, kNone, -gain);
-
-    // With more on the new arc, the bidder's path loses at bidders and the target's at targets.
-    const int sign = gain > 0 ? 1 : -1;
-    const auto change = [&](int start, int node) {
-      return is_bidder(node) == is_bidder(start) ? -sign : sign;
-    };
-    int moved = sign > 0 ? kLargest<int> : units, emptied = kNone, emptied_above = kNone;
-    for (int start : {bidder_node, target}) {
-      for (int node = start; node != apex; node = nodes_[node].parent) {
-        if (change(start, node) < 0 && nodes_[node].units < moved) {
-          moved = nodes_[node].units, emptied = node, emptied_above = start;
-        }
-      }
-    }
-    for (int start : {bidder_node, target}) {
-      for (int node = start; node != apex; node = nodes_[node].parent)
-        nodes_[node].units += change(start, node) * moved;
-    }
-    if (emptied_above == bidder_node) hang(bidder_node, target, units + sign * moved, emptied, -gain);
-    if (emptied_above == target) hang(target, bidder_node, units + sign * moved, emptied, gain);
+  // Takes an arc that saves something into the forest.
+  void exchange(int bidder, int target) {
+    const Arc arc{0, cost_(bidder, target)};
+    const int node = targets_ + bidder, apex = common_ancestor(node, target);
+    reprice(apex == kNone ? hang(node, target, arc, kNone) : move_round_cycle(node, target, arc, apex, true));
   }
 
   void write(Plan& plan) const {
@@ -71,19 +57,20 @@ class Basis {
  private:
   static constexpr int kNone = -1;
 
+  struct Arc {
+    int units;
+    double cost;
+  };
+
   struct Vertex {
-    int parent = kNone, units = 0;  // of the arc to the parent
-    int first_child = kNone, next = kNone, previous = kNone;
+    int parent = kNone, first_child = kNone, next = kNone, previous = kNone;
+    int units = 0;  // on the arc to the parent
     unsigned visit = 0;
+    double rise = 0;       // over the parent's potential: the arc's cost for a bidder, minus it for a target
     double potential = 0;  // a target's price, or a bidder's value for any of its arcs
   };
 
   bool is_bidder(int node) const { return node >= targets_; }
-
-  void set_potential(int node, double potential) {
-    nodes_[node].potential = potential;
-    if (!is_bidder(node)) prices_[node] = Real(potential);
-  }
 
   // Grows a forest breadth first, and returns the shares that would close a cycle.
   std::vector<Share> span(const Plan& plan) {
@@ -110,9 +97,7 @@ class Basis {
           }
           reached[other] = true;
           queue.push_back(other);
-          attach(other, node, share.units);
-          set_potential(other, nodes_[node].potential +
-                                   (is_bidder(other) ? 1 : -1) * cost_(share.bidder, share.target));
+          attach(other, node, {share.units, cost_(share.bidder, share.target)});
         }
       }
     }
@@ -129,9 +114,39 @@ class Basis {
     return kNone;
   }
 
-  void attach(int node, int parent, int units) {
+  double rise_from(int ancestor, int node) const {
+    double rise = 0;
+    for (; node != ancestor; node = nodes_[node].parent) rise += nodes_[node].rise;
+    return rise;
+  }
+
+  // Moves mass onto (or off) an arc from outside the forest, and round its cycle, until some arc is empty.
+  // Returns the top of the subtree that then hangs elsewhere, if any does.
+  int move_round_cycle(int bidder, int target, Arc arc, int apex, bool onto) {
+    // With more on the new arc, the bidder's path loses at bidders and the target's at targets.
+    const int sign = onto ? 1 : -1;
+    const auto change = [&](int start, int node) {
+      return is_bidder(node) == is_bidder(start) ? -sign : sign;
+    };
+    int moved = onto ? kLargest<int> : arc.units, emptied = kNone, top = kNone;
+    for (int start : {bidder, target}) {
+      for (int node = start; node != apex; node = nodes_[node].parent) {
+        if (change(start, node) < 0 && nodes_[node].units < moved)
+          moved = nodes_[node].units, emptied = node, top = start;
+      }
+    }
+    for (int start : {bidder, target}) {
+      for (int node = start; node != apex; node = nodes_[node].parent)
+        nodes_[node].units += change(start, node) * moved;
+    }
+    arc.units += sign * moved;
+    return top == kNone ? kNone : hang(top, top == bidder ? target : bidder, arc, emptied);
+  }
+
+  void attach(int node, int parent, Arc arc) {
     Vertex& at = nodes_[node];
-    at.parent = parent, at.units = units, at.previous = kNone;
+    at.parent = parent, at.previous = kNone, at.units = arc.units,
+    at.rise = is_bidder(node) ? arc.cost : -arc.cost;
     at.next = std::exchange(nodes_[parent].first_child, node);
     if (at.next != kNone) nodes_[at.next].previous = node;
   }
@@ -144,16 +159,22 @@ class Basis {
   }
 
   // Cuts the arc above `cut` (kNone: takes the whole tree) and hangs that subtree by `top` from `parent`.
-  void hang(int top, int parent, int units, int cut, double shift) {
+  int hang(int top, int parent, Arc arc, int cut) {
     for (int node = top; node != kNone;) {
       const Vertex before = nodes_[node];
       detach(node);
-      attach(node, parent, units);
-      parent = node, units = before.units;
+      attach(node, parent, arc);
+      parent = node, arc = {before.units, magnitude(before.rise)};
       node = node == cut ? kNone : before.parent;
     }
+    return top;
+  }
+
+  // Derives a subtree's potentials from its parent's.
+  void reprice(int top) {
     for (int node = top;;) {
-      set_potential(node, nodes_[node].potential + shift);
+      nodes_[node].potential = nodes_[nodes_[node].parent].potential + nodes_[node].rise;
+      if (!is_bidder(node)) prices_[node] = Real(nodes_[node].potential);
       if (nodes_[node].first_child != kNone) {
         node = nodes_[node].first_child;
         continue;

@@ -23,6 +23,8 @@ class BidderQueue {
 
   bool empty() const { return waiting_ == 0; }
 
+  int peek() const { return ring_[head_]; }  // any bidder, if none is waiting
+
   int pop() {
     --waiting_;
     return ring_[std::exchange(head_, next(head_))];
@@ -50,6 +52,7 @@ int64_t assign(Market& market, Schedule& schedule, Plan& plan, Team team) {
   for (; !queue.empty() && schedule.spend(1); ++bids) {
     if (bids % kBidsPerCheckpoint == 0) team.checkpoint();
     const int bidder = queue.pop();
+    market.prefetch(queue.peek());
     const auto bid = market.bid(bidder, Real(schedule.epsilon()));
     market.prices()[bid.target] = bid.price;
     const int evicted = std::exchange(holder[bid.target], bidder);

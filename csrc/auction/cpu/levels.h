@@ -57,7 +57,7 @@ void split_into_groups(Cloud<T> cloud, int* points, int count) {
   split_into_groups(cloud, points + on_left, count - on_left);
 }
 
-// Returns the centroids of consecutive points, and the mean distance of the points from them.
+// Returns the centroids of consecutive points, and the RMS distance of the points from them.
 inline std::pair<Points, double> coarsen(const Points& fine) {
   Points coarse(coarser_size(fine.size), fine.dims);
   const int group = coarse.size == fine.size ? 1 : kCoarsening;
@@ -65,14 +65,14 @@ inline std::pair<Points, double> coarsen(const Points& fine) {
   for (int k = 0; k < coarse.size; ++k) {
     spread += write_centroid(fine[k * group], lesser(group, fine.size - k * group), fine.dims, coarse[k]);
   }
-  return {std::move(coarse), spread / fine.size};
+  return {std::move(coarse), root(spread / fine.size)};
 }
 
 // Needs sorted trees. Fewer than three coordinates are padded with zeros.
 template <typename T>
 Pyramid build_pyramid(Both<Cloud<T>> clouds, Both<const KdTree<T>*> trees, Team team) {
   const int dims = clouds.x.dims;
-  const T *x_box = trees.x->box(trees.x->root()), *y_box = trees.y->box(trees.y->root());
+  const T *x_box = trees.x->extremes(), *y_box = trees.y->extremes();
   Diagonal diagonal;
   std::vector<double> centre(dims);
   for (int axis = 0; axis < dims; ++axis) {

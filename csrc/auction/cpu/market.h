@@ -89,6 +89,11 @@ class Market {
     return {target, bid_price(prices()[target], best.first(), least(others), epsilon)};
   }
 
+  FLEMME_INLINE void prefetch(int bidder) const {
+    for (size_t at = 0; at < sizeof(Shortlist); at += 64)
+      __builtin_prefetch(reinterpret_cast<char*>(&shortlists_[bidder]) + at);
+  }
+
   int best_listed(int bidder) const {
     const V values = listed_values(bidder);
     return shortlists_[bidder].target[lowest_bit(bits(values == V(least(values))))];

@@ -20,7 +20,7 @@ class PriceTree {
             V::from_lanes([&](int lane) { return targets[lesser(tile * kLanes + lane, size_ - 1)][axis]; });
       }
     }
-    for (int boxes = tiles_, span = 1; layers_.empty() || boxes > 1;
+    for (int boxes = tiles_, span = 1; layers_.empty() || boxes > kTopNodes;
          boxes = divide_up(boxes, kLanes), span *= kLanes) {
       layers_.push_back({boxes, span, std::vector<V>(size_t(divide_up(boxes, kLanes)) * fields(), V(0))});
       measure(layers_.back());
@@ -76,27 +76,41 @@ class PriceTree {
   // Calls scan(tile) for every tile that may hold a value below `limit`; `tighten` may lower it on the way.
   template <typename Scan, typename Tighten>
   FLEMME_INLINE void search(const Real* bidder, Real& limit, Scan scan, Tighten tighten) const {
+    static constexpr int kFirstNodes[kTopNodes] = {0, 1, 2, 3, 4, 5, 6, 7};
+    // Depth first between batches of kLanes nodes, but breadth first within one: its tests do not wait for
+    // each other, and take no branch.
+    struct Batch {
+      int nodes[kLanes * kLanes + kLanes];
+      int *next, *end;
+    } opened[kMostLayers];
     const int top = int(layers_.size()) - 1;
-    unsigned open[8];
-    open[top] = promising(bidder, top, 0, limit);
-    for (int layer = top, node = 0;;) {
-      if (layer == 0 && open[0]) {
-        for (; open[0]; open[0] &= open[0] - 1) scan(node * kLanes + lowest_bit(open[0]));
-        tighten();
+    const int *nodes = kFirstNodes, *nodes_end = nodes + divide_up(layers_[top].boxes, kLanes);
+    for (int layer = top;;) {
+      Batch& batch = opened[layer];
+      int* end = batch.next = batch.nodes;
+      for (; nodes < nodes_end; ++nodes) {
+        end = pack(end, Lanes<int>(*nodes * kLanes) + lane_numbers<int>(),
+                   promising(bidder, layer, *nodes, limit));
       }
-      if (open[layer]) {
-        node = node * kLanes + lowest_bit(open[layer]);
-        open[layer] &= open[layer] - 1;
-        --layer;
-        open[layer] = promising(bidder, layer, node, limit);
-      } else {
-        if (layer++ == top) return;
-        node /= kLanes;
+      batch.end = end;
+      if (layer == 0) {
+        for (const int* tile = batch.nodes; tile < end; ++tile) scan(*tile);
+        layer = 1;
+        if (top > 0) tighten();
       }
+      while (layer <= top && opened[layer].next == opened[layer].end) ++layer;
+      if (layer > top) return;
+      nodes = opened[layer].next;
+      nodes_end = opened[layer].next = lesser(opened[layer].next + kLanes, opened[layer].end);
+      --layer;
     }
   }
 
  private:
+  // Testing this many nodes takes no longer than waiting for a test of their parent.
+  static constexpr int kTopNodes = 8;
+  static constexpr int kMostLayers = 6;
+
   enum Field { kCentre, kHalfWidth, kSlope, kFloor };
 
   struct Layer {

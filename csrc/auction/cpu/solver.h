@@ -52,9 +52,9 @@ class Solver {
         exchanging_ = prefers_exchanges(plan, bids);
       }
       if (exchanging_) {
-        exchange_arcs(market, plan, schedule_.skip_to_goal() / 2);
+        exchanging_ = exchange_arcs(market, plan, schedule_.last_epsilon() / 2);
         record(market, plan);
-        schedule_.skip_to_goal();
+        if (exchanging_) schedule_.skip_to_goal();
       }
       if (schedule_.wants_certificate()) schedule_.certify(mean_regret(market, plan));
       for (const Share& share : plan.shares) {
@@ -64,38 +64,45 @@ class Solver {
       if (!schedule_.advance()) break;
       market.prepare_phase([&](int target) { return outcome_.holder[target]; });
     }
+    if (schedule_.wants_neighbor_bound()) {
+      std::fill_n(market.prices(), plan.targets(), 0);
+      market.forget_bounds();
+      record(market, plan);
+      schedule_.certify(mean_regret(market, plan));
+    }
     outcome_.price.assign(market.prices(), market.prices() + plan.targets());
   }
 
-  // A plan needs about one exchange per cycle, and each takes as long as a bid for every 30 points. Where no
+  // A plan needs about one exchange per cycle, and each takes as long as a bid for every 100 points. Where no
   // bidder has to split, the optimum is no tree, and bidding is always faster.
   bool prefers_exchanges(const Plan& plan, int64_t bids_per_phase) const {
     if (plan.supply() == 1 || !schedule_.far_from_goal()) return false;
     const double cycles = double(plan.shares.size()) - plan.bidders() - plan.targets();
-    return cycles * plan.bidders() / 30 < bids_per_phase * schedule_.phases_to_goal();
+    return cycles * plan.bidders() / 100 < bids_per_phase * schedule_.phases_to_goal();
   }
 
-  // Offers each bidder's best target to the basis until none saves anything. Ties can make exchanges go in
-  // circles, so the rounds are capped, and bidding takes over again if the certificate fails.
+  // Offers each bidder's best targets to the basis, and returns true once none saves anything. Ties can make
+  // exchanges go in circles, so their number is capped.
   template <typename Real>
-  void exchange_arcs(Market<Real, kDims>& market, Plan& plan, double worthwhile) {
+  bool exchange_arcs(Market<Real, kDims>& market, Plan& plan, double worthwhile) {
     Basis basis(plan, market.prices(), [&](int i, int j) { return market.cost(i, j); }, team_);
+    int64_t exchanges_left = 16 * (int64_t(plan.bidders()) + plan.targets());
     const auto sweep = [&](auto offer) {
-      int exchanges = 0;
-      for (int i = 0; i < plan.bidders() && schedule_.spend(1); ++i) {
-        if (i % 16 == 0) team_.checkpoint();
+      const int64_t before = exchanges_left;
+      for (int i = 0; i < plan.bidders() && exchanges_left && schedule_.spend(1);) {
+        if ((i + exchanges_left) % 16 == 0) team_.checkpoint();
+        // A bidder keeps its turn while it gains, since one may have to serve most of the targets.
         const int target = offer(i);
-        if (basis.saving(i, target) > worthwhile) basis.exchange(i, target, 0), ++exchanges;
+        basis.saving(i, target) > worthwhile ? (basis.exchange(i, target), --exchanges_left) : ++i;
       }
-      return exchanges;
+      return exchanges_left < before;
     };
-    for (int round = 0; round < 32; ++round) {
-      market.forget_bounds();
-      if (!sweep([&](int i) { return market.bid(i, 0).target; })) break;
-      for (int pass = 0; pass < 64 && sweep([&](int i) { return market.best_listed(i); });) ++pass;
+    // Searches need prices that have not fallen since their bounds were taken; the lists alone do not.
+    while (market.forget_bounds(), sweep([&](int i) { return market.bid(i, 0).target; })) {
+      while (sweep([&](int i) { return market.best_listed(i); })) continue;
     }
     basis.write(plan);
-    market.forget_bounds();
+    return exchanges_left > 0;
   }
 
   // Leaves fewer shares than there are points.
@@ -109,13 +116,17 @@ class Solver {
   template <typename Real>
   void record(Market<Real, kDims>& market, const Plan& plan) {
     costs_.resize(plan.shares.size());
-    for (size_t s = 0; s < costs_.size(); ++s)
-      costs_[s] = market.cost(plan.shares[s].bidder, plan.shares[s].target);
+    // Outliers are told by what a whole point costs: its small shares may go far in any plan.
+    std::vector<double> point_costs(plan.bidders());
+    for (size_t s = 0; s < costs_.size(); ++s) {
+      const Share& share = plan.shares[s];
+      costs_[s] = market.cost(share.bidder, share.target);
+      point_costs[share.bidder] += costs_[s] * share.units / plan.supply();
+    }
     const auto cost_below = [&](double cap) {
       double sum = 0;
-      for (size_t s = 0; s < costs_.size(); ++s)
-        sum += costs_[s] <= cap ? costs_[s] * plan.shares[s].units : 0;
-      return sum * plan.unit_mass();
+      for (double cost : point_costs) sum += cost <= cap ? cost : 0;
+      return sum / plan.bidders();
     };
     const double cost = cost_below(kInfinity<double>);
     if (schedule_.record({cost, bulk_cost(cost, cost_below), market.rounding(cost)})) best_ = plan;

@@ -83,7 +83,7 @@ FLEMME_DEVICE double normalise(Both<Cloud<T>> clouds, Both<const int*> order, Le
   return extent;
 }
 
-// Writes one side of the next level, and returns the mean distance of the points from their centroids.
+// Writes one side of the next level, and returns the RMS distance of the points from their centroids.
 FLEMME_DEVICE double coarsen(Level fine, int side, double* partial) {
   const Level coarse = fine.coarser();
   double spread = 0;
@@ -92,7 +92,7 @@ FLEMME_DEVICE double coarsen(Level fine, int side, double* partial) {
     spread += write_centroid(fine.point(side, begin), lesser(kCoarsening, fine.size - begin), fine.dims,
                              coarse.point(side, k));
   }
-  return block_sum(spread, partial) / fine.size;
+  return root(block_sum(spread, partial) / fine.size);
 }
 
 // A block per pair. Settles invalid pairs and shuffles, and builds the levels of the others.

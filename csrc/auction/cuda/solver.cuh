@@ -26,17 +26,24 @@ class Solver {
       schedule.begin_level({level > 0, progress.spread[level], M::size(), false, first_rounding});
       return true;
     });
-    while (true) {
-      Bidding<M>::run_phase();
+    for (bool is_bidding = true;;) {
+      if (is_bidding) Bidding<M>::run_phase();
       const PhaseSummary summary = summarise();
       if (decide([&](Schedule& schedule) { return schedule.record(summary); }))
         write_index(job, pyramids.order);
-      if (decide([&](Schedule& schedule) { return schedule.wants_certificate(); })) {
+      if (!is_bidding || decide([&](Schedule& schedule) { return schedule.wants_certificate(); })) {
         const double regret = mean_regret();
         if (thread_in_block() == 0) block().schedule.certify(regret);
       }
-      if (!decide([&](Schedule& schedule) { return schedule.advance(); })) break;
-      prepare_phase();
+      if (!is_bidding) break;
+      is_bidding = decide([&](Schedule& schedule) { return schedule.advance(); });
+      if (is_bidding) {
+        prepare_phase();
+      } else if (decide([&](Schedule& schedule) { return schedule.wants_neighbor_bound(); })) {
+        FLEMME_BLOCK_FOR (i, M::size()) arrays().price[i] = 0, arrays().outside[i] = -kInfinity<Real>;
+      } else {
+        break;
+      }
     }
     FLEMME_BLOCK_FOR (i, M::size()) {
       arrays().outcome.price[i] = arrays().price[i];

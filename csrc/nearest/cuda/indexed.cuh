@@ -24,7 +24,7 @@ FLEMME_DEVICE T distance_to_box(const Point<T>& point, const Box<T>& box) {
 template <typename Norm, typename T>
 FLEMME_DEVICE T gap_between(const Box<T>& a, const Box<T>& b) {
   return distance<Norm>(3, [&](int axis) {
-    return greater(greater(a.low[axis] - b.high[axis], b.low[axis] - a.high[axis]), T(0));
+    return gap_between_intervals(a.low[axis], a.high[axis], b.low[axis], b.high[axis]);
   });
 }
 
