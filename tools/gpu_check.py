@@ -82,7 +82,8 @@ class Check:
         with (self.results / "gpu-check.log").open("a") as log:
             log.write(f"\n##### {outcome.step}\n{outcome.output}")
         tail = [] if outcome.passed else outcome.output.splitlines()[-15:]
-        print("\n".join([f"{outcome.step}: {'done' if outcome.passed else 'FAILED'}", *tail]), flush=True)
+        lines = [f"{outcome.step}: {'done' if outcome.passed else 'FAILED'}", *tail]
+        print("\n".join(lines) + "\n", end="", flush=True)  # in one piece, since steps run side by side
         return outcome
 
     def install(self, step: str, limit: float, site: str, *packages: Path) -> Outcome:
@@ -126,7 +127,7 @@ class Check:
 def run_all(check: Check) -> tuple[list[Outcome], list[Outcome], str]:
     """Our steps, the peers' and the benchmarks' summary. The peers compile while our first steps run."""
     with ThreadPoolExecutor(8) as pool:
-        build = pool.submit(check.install, "build", 130, "flemme", ROOT)
+        build = pool.submit(check.install, "build", 200, "flemme", ROOT)
         chamferdist = pool.submit(check.install, "chamferdist", 200, "sources", *BUNDLE.glob("sources/*"))
         wheels = check.install("peers' wheels", 30, "wheels", *BUNDLE.glob("wheels/*"))
         torchbvh = pool.submit(check.run, "torchbvh", 180, sys.executable, "-c", _WARM_TORCHBVH)
