@@ -41,5 +41,13 @@ def watch_memory(device: str) -> Callable[[], float | None]:
     return lambda: max(_high_water_mark() - resident, 0) / 1e6
 
 
+def keep_freed_memory() -> None:
+    """Makes this process's malloc reuse large blocks instead of handing them back to Linux."""
+    if sys.platform == "linux":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+
+
 def _high_water_mark() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from timing import keep_freed_memory
 from torch import Tensor
 
 from .contender import Answer, Contender, Job, as_loss, both_ways, partners, spread
@@ -56,11 +57,8 @@ def _linear_assignment(x: Tensor, y: Tensor) -> Job:
 def _geomloss(blur: float, scaling: float, x: Tensor, y: Tensor) -> Job:
     from geomloss import SamplesLoss
 
-    sinkhorn = SamplesLoss("sinkhorn", p=1, blur=blur, scaling=scaling, backend="tensorized")
-    if x.is_cuda:
-        return as_loss(sinkhorn, x, y)
-    # A whole batch's matrices are so large that malloc maps fresh pages for each.
-    return as_loss(lambda x, y: torch.stack(list(map(sinkhorn, x, y))), x, y)
+    keep_freed_memory()  # or most of its time goes to mapping fresh pages for each temporary matrix
+    return as_loss(SamplesLoss("sinkhorn", p=1, blur=blur, scaling=scaling, backend="tensorized"), x, y)
 
 
 def geomloss(blur: float, scaling: float) -> Contender:
