@@ -133,8 +133,10 @@ def run_all(check: Check) -> tuple[list[Outcome], list[Outcome], str]:
         torchbvh = pool.submit(check.run, "torchbvh", 180, sys.executable, "-c", _WARM_TORCHBVH)
         ours = [build.result(), check.tests(), *pool.map(check.sanitize, _SANITIZERS)]
         peers = [wheels, chamferdist.result(), torchbvh.result()]
+    script = sys.executable, ROOT / "benchmarks/generation.py"
+    generation = check.run("generation", 60, *script, "--sets", "varied")
     benchmarks, summary = check.benchmarks()
-    return [*ours, benchmarks], peers, summary
+    return [*ours, generation, benchmarks], peers, f"{summary}\n{generation.output}"
 
 
 def main() -> int:

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from set_oracles import clouds_of, on, scores_of, true_matrix, true_scores
@@ -80,11 +82,19 @@ def test_the_lower_bound_of_a_translation_is_its_length():
     assert bounds[0, 1].item() == pytest.approx(7)
 
 
+def count_auctions(monkeypatch):
+    """How many pairs are solved from now on, by tolerance."""
+    solved, solve = Counter(), EMD.solve
+    monkeypatch.setattr(
+        EMD, "solve", lambda m, pairs: solved.update({m.rtol: len(pairs.x)}) or solve(m, pairs)
+    )
+    return solved
+
+
 def test_most_pairs_never_reach_an_auction(monkeypatch):
-    solved, solve = [], EMD.solve
-    monkeypatch.setattr(EMD, "solve", lambda self, pairs: solved.append(len(pairs.x)) or solve(self, pairs))
+    solved = count_auctions(monkeypatch)
     generation_scores(shapes.sample_shapes(30, 512, seed=1), shapes.sample_shapes(30, 512, seed=2), "EMD")
-    assert 30 <= sum(solved) < 60 * 59 / 2 / 4
+    assert 30 <= solved.total() < 60 * 59 / 2 / 4
 
 
 def test_clouds_that_need_gradients_are_scored_too():
@@ -99,3 +109,12 @@ def test_refusals():
         generation_scores(good, [good[0], good[1] * np.nan])
     with pytest.raises(ValueError, match="the same both ways"):
         generation_scores(good, good, "CD", direction="x_to_y")
+
+
+def test_an_untrained_generator_is_scored_mostly_without_exact_auctions(monkeypatch):
+    generated = np.random.default_rng(0).normal(0, 0.05, (40, 128, 3))
+    reference = shapes.sample_shapes(6, 128)
+    expected = scores_of(pairwise([*generated, *reference], distance="EMD").tolist(), 40)
+    solved = count_auctions(monkeypatch)
+    assert generation_scores(generated, reference, "EMD") == pytest.approx(expected, rel=1e-12)
+    assert 6 <= solved[1e-6] < solved.total() / 2

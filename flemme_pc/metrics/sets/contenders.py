@@ -7,9 +7,11 @@ from flemme_pc.metrics.point_cloud import EMD
 from flemme_pc.metrics.sets.slices import emd_lower_bounds
 from flemme_pc.metrics.sets.work import Work
 
-# A third of the time of an exact solution. A looser pass drops too few pairs, and a second does not pay.
-_LOOSE = EMD(rtol=0.1)
-_MOST_PER_CLOUD = 8
+# Most pairs that reach an auction are dropped after a loose one, which takes a third of an exact one's time.
+# Where a crowd of a cloud's pairs outlasts that, as an untrained generator's do, its pairs get a fine one.
+_TOLERANCES = (0.1, 2e-3)
+_LOOSE, _FINE, _EXACT = 1, 2, 3
+_CROWD = 3
 
 
 def contested_matrix(work: Work, metric: EMD) -> Tensor:
@@ -18,28 +20,25 @@ def contested_matrix(work: Work, metric: EMD) -> Tensor:
     Every pair has an interval that holds its EMD. Each round tightens those that begin lowest among each
     cloud's contenders, until the scores no longer depend on where in the intervals the values lie.
     """
-    stages = [_LOOSE, metric] if metric.rtol < _LOOSE.rtol else [metric]
+    solvers = [*(EMD(max(rtol, metric.rtol)) for rtol in _TOLERANCES), metric]
     lower = work.largest(emd_lower_bounds(work.clouds)).fill_diagonal_(torch.inf)
     upper = torch.full_like(lower, torch.inf)
-    stage = torch.zeros_like(lower, dtype=torch.int8)
+    reached = torch.zeros_like(lower, dtype=torch.int8)
     generated = work.clouds.counts[0]
-    per_cloud = 1
-    while True:
-        is_open = _contenders(lower, upper, generated, metric.rtol) & (stage < len(stages))
-        if not is_open.any():
-            return upper
+    per_cloud = 0
+    while (is_open := _contenders(lower, upper, generated, metric.rtol) & (reached < _EXACT)).any():
         work.expect(int((is_open | is_open.T).sum()) // 2)
-        bounds = lower.masked_fill(~is_open, torch.inf).tensor_split([generated], dim=1)
-        chosen = is_open & torch.cat([_is_lowest(within_set, per_cloud) for within_set in bounds], 1)
-        i, j = (chosen | chosen.T).triu_().nonzero().T
-        reached = stage[i, j]
-        for number in reached.unique().tolist():
-            a, b = i[reached == number], j[reached == number]
-            cost, bound = work.emd(stages[number], a, b)
-            upper[a, b] = upper[b, a] = cost
-            lower[a, b] = lower[b, a] = torch.maximum(lower[a, b], bound)
-        stage[i, j] = stage[j, i] = reached + 1
-        per_cloud = min(per_cloud + 1, _MOST_PER_CLOUD)
+        per_cloud += 1  # few at first, as each result rules others out; then more, to keep the rounds few
+        by_set = (matrix.tensor_split([generated], dim=1) for matrix in (lower, is_open, reached))
+        wanted = torch.cat([_next_stages(*part, per_cloud) for part in zip(*by_set, strict=True)], dim=1)
+        wanted = torch.maximum(wanted, wanted.T).triu_()
+        for stage, solver in enumerate(solvers, _LOOSE):
+            i, j = (wanted == stage).nonzero().T
+            cost, bound = work.emd(solver, i, j)
+            upper[i, j] = upper[j, i] = cost
+            lower[i, j] = lower[j, i] = torch.maximum(lower[i, j], bound)
+            reached[i, j] = reached[j, i] = _EXACT if solver.rtol == metric.rtol else stage
+    return upper
 
 
 def _contenders(lower: Tensor, upper: Tensor, generated: int, rtol: float) -> Tensor:
@@ -61,6 +60,11 @@ def _contenders(lower: Tensor, upper: Tensor, generated: int, rtol: float) -> Te
     return is_contender.fill_diagonal_(False)
 
 
-def _is_lowest(bounds: Tensor, count: int) -> Tensor:
-    """Marks each row's `count` lowest. Ties are all taken, so that every rank chooses alike."""
-    return bounds <= bounds.topk(min(count, bounds.shape[1]), largest=False).values[:, -1:]
+def _next_stages(lower: Tensor, is_open: Tensor, reached: Tensor, count: int) -> Tensor:
+    """For the `count` open pairs of lowest bound in each row, the stage to solve next; otherwise 0."""
+    bounds = lower.masked_fill(~is_open, torch.inf)
+    # Ties are all taken, so that every rank chooses alike.
+    is_chosen = is_open & (bounds <= bounds.topk(min(count, bounds.shape[1]), largest=False).values[:, -1:])
+    is_crowded = (is_open & (reached > 0)).sum(1, keepdim=True) >= _CROWD
+    stages = torch.full_like(reached, _EXACT).masked_fill_(reached == 0, _LOOSE)
+    return stages.masked_fill_(is_crowded & (reached < _FINE), _FINE) * is_chosen
