@@ -97,6 +97,12 @@ def test_most_pairs_never_reach_an_auction(monkeypatch):
     assert 30 <= solved.total() < 60 * 59 / 2 / 4
 
 
+def test_a_collapsed_generator_is_solved_once(monkeypatch):
+    solved = count_auctions(monkeypatch)
+    generation_scores(clouds_of([50], seed=1) * 20, clouds_of([50] * 6, seed=2), "EMD")
+    assert 6 <= solved[1e-6] <= 7 * 8 / 2
+
+
 def test_clouds_that_need_gradients_are_scored_too():
     generated, reference = on("cpu", clouds_of([9] * 3, seed=1)), clouds_of([9] * 3, seed=2)
     expected = generation_scores(generated, reference, "EMD")

@@ -111,6 +111,8 @@ def test_gradients_are_those_of_single_pairs(device, name, function, sizes):
 def test_a_stacked_tensor_has_gradients_and_may_go_without():
     xs = torch.rand(3, 5, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
     assert torch.autograd.gradcheck(pairwise, (xs[:1].requires_grad_(), xs[1:].requires_grad_()))
+    (expected,) = torch.autograd.grad(pairwise(leaf := xs.clone().requires_grad_()).sum(), leaf)
+    torch.testing.assert_close(torch.func.grad(lambda xs: pairwise(xs).sum())(xs), expected)
     with torch.no_grad():
         assert pairwise(xs.clone().requires_grad_()).equal(pairwise(xs))
 

@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from flemme_pc import ops
 from flemme_pc._clouds import MAX_POINTS, Pairs
+from flemme_pc._costs import is_plain
 from flemme_pc.metrics.base import Array, as_tensor, view_as_tensor
 
 Clouds = Array | Iterable[Array]
@@ -123,6 +124,17 @@ class CloudSet:
     @property
     def needs_gradient(self) -> bool:
         return any(stack.points.requires_grad for stack in self.stacks)
+
+    @property
+    def is_plain(self) -> bool:
+        return all(is_plain(stack.points, stack.points) for stack in self.stacks)
+
+    def first_copies(self) -> Tensor:
+        """For each cloud, the number of the first that equals it bit for bit."""
+        seen: dict[bytes, int] = {}
+        return torch.tensor(
+            [seen.setdefault(cloud.cpu().numpy().tobytes(), k) for k, cloud in enumerate(self)]
+        )
 
     def checksum(self) -> int:
         checksum = zlib.crc32(repr((self.counts, self.sizes.tolist())).encode())

@@ -24,7 +24,7 @@ def contested_matrix(work: Work, metric: EMD) -> Tensor:
     lower = work.largest(emd_lower_bounds(work.clouds)).fill_diagonal_(torch.inf)
     upper = torch.full_like(lower, torch.inf)
     reached = torch.zeros_like(lower, dtype=torch.int8)
-    generated = work.clouds.counts[0]
+    generated, originals = work.clouds.counts[0], work.clouds.first_copies()
     per_cloud = 0
     while (is_open := _contenders(lower, upper, generated, metric.rtol) & (reached < _EXACT)).any():
         work.expect(int((is_open | is_open.T).sum()) // 2)
@@ -34,7 +34,10 @@ def contested_matrix(work: Work, metric: EMD) -> Tensor:
         wanted = torch.maximum(wanted, wanted.T).triu_()
         for stage, solver in enumerate(solvers, _LOOSE):
             i, j = (wanted == stage).nonzero().T
-            cost, bound = work.emd(solver, i, j)
+            # A collapsed generator repeats its clouds, whose pairs tie at every tolerance.
+            distinct, copies = (originals[i] * len(lower) + originals[j]).unique(return_inverse=True)
+            solved = work.emd(solver, distinct // len(lower), distinct % len(lower))
+            cost, bound = (values[copies] for values in solved)
             upper[i, j] = upper[j, i] = cost
             lower[i, j] = lower[j, i] = torch.maximum(lower[i, j], bound)
             reached[i, j] = reached[j, i] = _EXACT if solver.rtol == metric.rtol else stage

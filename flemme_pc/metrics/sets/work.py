@@ -65,7 +65,8 @@ class Work:
     def _run(
         self, measure: Callable[[Batch], Sequence[Tensor]], rows: int, i: Tensor, j: Tensor, weight: int
     ) -> Tensor:
-        if self.clouds.needs_gradient:  # the backward pass searches again, instead of keeping every index
+        if self.clouds.needs_gradient and self.clouds.is_plain:
+            # The backward pass searches again, instead of keeping every index. torch.func forbids this.
             measure = partial(checkpoint, measure, use_reentrant=False, preserve_rng_state=False)
         points = _MOST_POINTS
         if self.clouds.device.type == "cpu":
