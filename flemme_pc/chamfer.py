@@ -14,7 +14,7 @@ class Neighbors(NamedTuple):
     """For each point of x, the unsquared distance to its nearest point of y, and that point's index."""
 
     distance: Tensor
-    index: Tensor
+    index: Tensor  # type: ignore[assignment]  # hides tuple.index
 
 
 def nearest(

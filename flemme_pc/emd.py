@@ -35,7 +35,7 @@ class Matching(NamedTuple):
         plan: (B, K) sources, targets and masses.
     """
 
-    index: Tensor
+    index: Tensor  # type: ignore[assignment]  # hides tuple.index
     cost: Tensor
     lower_bound: Tensor
     converged: Tensor
@@ -140,7 +140,7 @@ def solve(pairs: Pairs, options: Options, *, warn: bool) -> tuple[Tensor, Sequen
     """The (B,) cost, with gradients, and the operator's outputs."""
     plain = _costs.is_plain(pairs.x, pairs.y)
     auction, clouds = (ops.auction_kernel, pairs) if plain else (ops.auction, pairs.detached())
-    outputs = auction(*clouds, *options, warn)
+    outputs = auction(*(*clouds, *options, warn))
     index, _, _, source, target, mass = outputs
     cost = _costs.SQUARED if options.squared else _costs.EUCLIDEAN
     if not ops.may_split_mass(*pairs):

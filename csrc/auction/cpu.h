@@ -2,15 +2,10 @@
 // bids come one after another, which keeps the result independent of the number of threads.
 #pragma once
 
+#include "auction/cpu/small.h"
 #include "auction/cpu/solver.h"
 
 namespace flemme::FLEMME_ISA {
-
-struct Solution {
-  Plan plan;  // in the caller's indices; a bidder is a point of x
-  double lower_bound;
-  bool converged;
-};
 
 // Clouds that are a shuffle of each other get a plan of cost exactly 0, however close their points lie.
 template <typename T>
@@ -37,6 +32,7 @@ std::optional<Plan> match_shuffle(Both<Cloud<T>> clouds, Both<const KdTree<T>*> 
 
 template <typename T>
 std::optional<Solution> solve_pair(Both<Cloud<T>> clouds, const AuctionOptions& options, Team team) {
+  if (auto solution = SmallSolver::solve(clouds, options)) return solution;
   // The larger cloud bids, so that most bidders need one target or two.
   const bool swapped = clouds.x.size < clouds.y.size;
   if (swapped) std::swap(clouds.x, clouds.y);

@@ -54,6 +54,20 @@ FLEMME_INLINE double write_centroid(const double* points, int count, int dims, d
   return spread;
 }
 
+// A length as a cost.
+FLEMME_INLINE double as_cost(const AuctionOptions& options, double length) {
+  return options.squared ? length * length : length;
+}
+
+// A cost between normalised points as one between the caller's.
+FLEMME_INLINE double in_units(const AuctionOptions& options, double cost, double extent) {
+  return cost * extent * (options.squared ? extent : 1);
+}
+
+FLEMME_INLINE double allowed_gap_at(const AuctionOptions& options, double cost) {
+  return greater(options.rtol * cost, as_cost(options, options.floor));
+}
+
 // The cost's gradient by the target is this times (target - bidder).
 template <typename Real, typename V>
 FLEMME_INLINE V cost_steepness(bool squared, V cost) {

@@ -39,10 +39,7 @@ class Schedule {
  public:
   Schedule() = default;
   FLEMME_INLINE Schedule(const AuctionOptions& options, int points)
-      : squared_(options.squared),
-        rtol_(options.rtol),
-        floor_(options.squared ? options.floor * options.floor : options.floor),
-        least_epsilon_(options.squared ? options.eps * options.eps : options.eps),
+      : options_(options),
         budget_(options.bids_per_point * points),
         epsilon_(1 / kScaling),
         level_{},
@@ -55,13 +52,13 @@ class Schedule {
 
   FLEMME_INLINE double epsilon() const { return epsilon_; }
   FLEMME_INLINE int failed_certificates() const { return failed_certificates_; }
-  FLEMME_INLINE bool converged() const { return gap() <= greater(rtol_ * cost_, floor_); }
+  FLEMME_INLINE bool converged() const { return gap() <= allowed_gap_at(options_, cost_); }
   FLEMME_INLINE bool needs_more_precision() const { return out_of_precision_; }
   FLEMME_INLINE bool far_from_goal() const { return epsilon_ > 1.5 * goal(); }
   FLEMME_INLINE double phases_to_goal() const { return log(epsilon_ / goal()) / log(kScaling); }
 
   FLEMME_INLINE double lower_bound(double extent) const {
-    return lesser(lower_bound_, cost_) * extent * (squared_ ? extent : 1);
+    return in_units(options_, lesser(lower_bound_, cost_), extent);
   }
 
   FLEMME_INLINE void begin_level(const LevelSummary& level) {
@@ -120,7 +117,8 @@ class Schedule {
   FLEMME_INLINE bool advance() {
     if (level_.is_coarse ? !far_from_goal() : is_done()) return false;
     if (is_stuck()) {
-      out_of_precision_ = !out_of_precision_ && !level_.is_coarse && budget_ > 0 && epsilon_ > least_epsilon_;
+      out_of_precision_ = !out_of_precision_ && !level_.is_coarse && budget_ > 0 &&
+                          epsilon_ > as_cost(options_, options_.eps);
       return false;
     }
     const double shrink =
@@ -138,12 +136,13 @@ class Schedule {
   FLEMME_INLINE double gap() const { return cost_ - lower_bound_; }
   FLEMME_INLINE bool is_done() const { return gap() <= allowed_gap(); }
   FLEMME_INLINE bool is_stuck() const {
-    return budget_ <= 0 || epsilon_ <= greater(least_epsilon_, 1.5 * resolution());
+    return budget_ <= 0 || epsilon_ <= greater(as_cost(options_, options_.eps), 1.5 * resolution());
   }
 
   // Measured against the bulk, so that outliers do not loosen the rest; unless the rest is exact already.
   FLEMME_INLINE double allowed_gap() const {
-    return greater(rtol_ * (bulk_ <= floor_ && !level_.is_coarse ? cost_ : bulk_), floor_);
+    return allowed_gap_at(options_,
+                          bulk_ <= allowed_gap_at(options_, 0) && !level_.is_coarse ? cost_ : bulk_);
   }
 
   // The ε below which a coarse level's prices say no more about the next: a fraction of what two
@@ -151,7 +150,8 @@ class Schedule {
   FLEMME_INLINE double detail() const {
     if (!level_.is_coarse) return 0;
     const Both<double> spread = level_.spread;
-    const double curvature = squared_ ? 2 : 1 / greater(greater(spread.x, spread.y), greater(bulk_, 1e-30));
+    const double curvature =
+        options_.squared ? 2 : 1 / greater(greater(spread.x, spread.y), greater(bulk_, 1e-30));
     return 0.15 * spread.x * spread.y * curvature;
   }
 
@@ -160,7 +160,9 @@ class Schedule {
 
   // A smaller increment would be lost in rounding.
   FLEMME_INLINE double resolution() const { return greater(4 * phase_.rounding, 1e-30); }
-  FLEMME_INLINE double smallest_epsilon() const { return greater(least_epsilon_, resolution()); }
+  FLEMME_INLINE double smallest_epsilon() const {
+    return greater(as_cost(options_, options_.eps), resolution());
+  }
 
   // Adjusts ε, by at most a factor of 2, so that whole steps lead to the goal.
   FLEMME_INLINE double towards_goal(double epsilon) const {
@@ -170,8 +172,7 @@ class Schedule {
     return lesser(aligned, 1.0);
   }
 
-  bool squared_;
-  double rtol_, floor_, least_epsilon_;
+  AuctionOptions options_;
   double budget_, patience_;  // in bids
   double epsilon_;
   LevelSummary level_;

@@ -44,4 +44,10 @@ class Plan {
   int bidders_, targets_, divisor_;
 };
 
+struct Solution {
+  Plan plan;  // in the caller's indices; a bidder is a point of x
+  double lower_bound;
+  bool converged;
+};
+
 }  // namespace flemme::FLEMME_ISA
