@@ -103,7 +103,10 @@ def race(name: str, clouds: Tensor, distance: str, full: bool) -> None:
     first = generated[:CHECKED], reference[:CHECKED]
     check(generation_scores(*first, distance), torch.cat(first), distance)
     memory = watch_memory(clouds.device.type)
-    seconds, scores = timed(lambda: generation_scores(generated, reference, distance, progress=False))
+    score = partial(generation_scores, generated, reference, distance, progress=False)
+    seconds, scores = timed(score)
+    if seconds < 3:
+        seconds = min(seconds, timed(score)[0])
     line = f"{name:7}{distance:6}{seconds:7.2f} s {memory() or np.nan:5.0f} MB"
     if full:
         check(scores, clouds, distance)
