@@ -60,6 +60,7 @@ def test_small_batches_give_the_same(device, name, monkeypatch):
     xs = on(device, clouds_of([30, 20, 32, 9, 30, 30, 16, 25, 30, 30, 31], seed=3))
     expected = pairwise(xs, xs[2:], distance=name)
     monkeypatch.setattr(work, "_MOST_POINTS", 600)
+    monkeypatch.setattr(work, "_PAIRS_PER_PLAN", 40)
     assert pairwise(xs, xs[2:], distance=name).equal(expected)
 
 

@@ -33,6 +33,7 @@ def results(device, group=None):
     return values, sum(len(call.args[1].x) for call in solve.call_args_list)
 
 
+@mock.patch("flemme_pc.metrics.sets.work._PAIRS_PER_PLAN", 25)
 def run_rank(device, backend, rank, ranks, store):
     distributed.init_process_group(backend, store, timedelta(seconds=PATIENCE), world_size=ranks, rank=rank)
     try:

@@ -30,7 +30,7 @@ def contested_matrix(work: Work, metric: EMD) -> Tensor:
         work.expect(int((is_open | is_open.T).sum()) // 2)
         per_cloud += 1  # few at first, as each result rules others out; then more, to keep the rounds few
         by_set = (matrix.tensor_split([generated], dim=1) for matrix in (lower, is_open, reached))
-        wanted = torch.cat([_next_stages(*part, per_cloud) for part in zip(*by_set, strict=True)], dim=1)
+        wanted = torch.cat([_next_stages(per_cloud, *part) for part in zip(*by_set, strict=True)], dim=1)
         wanted = torch.maximum(wanted, wanted.T).triu_()
         for stage, solver in enumerate(solvers, _LOOSE):
             i, j = (wanted == stage).nonzero().T
@@ -63,7 +63,7 @@ def _contenders(lower: Tensor, upper: Tensor, generated: int, rtol: float) -> Te
     return is_contender.fill_diagonal_(False)
 
 
-def _next_stages(lower: Tensor, is_open: Tensor, reached: Tensor, count: int) -> Tensor:
+def _next_stages(count: int, lower: Tensor, is_open: Tensor, reached: Tensor) -> Tensor:
     """For the `count` open pairs of lowest bound in each row, the stage to solve next; otherwise 0."""
     bounds = lower.masked_fill(~is_open, torch.inf)
     # Ties are all taken, so that every rank chooses alike.

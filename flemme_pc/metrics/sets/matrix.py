@@ -64,4 +64,4 @@ def named_distance(name: str, options: Mapping[str, Any]) -> Distance:
 
 def mirrored(values: Tensor, i: Tensor, j: Tensor, size: int) -> Tensor:
     """The matrix with `values` at (i, j) and at (j, i), and infinity elsewhere."""
-    return values.new_full((size, size), torch.inf).index_put((i, j), values).index_put((j, i), values)
+    return values.new_full((size, size), torch.inf).index_put_((i, j), values).index_put_((j, i), values)

@@ -19,6 +19,8 @@ _POINTS_PER_THREAD = 2**20
 _MOST_POINTS = 2**24
 # An auction takes this many times as much, which still leaves a GPU 1024 pairs of 2048 points at once.
 _AUCTION_WEIGHT = 4
+# Sorting pairs into batches takes about 100 bytes each.
+_PAIRS_PER_PLAN = 2**19
 
 
 class Work:
@@ -73,16 +75,17 @@ class Work:
             points = min(points, _POINTS_PER_THREAD * torch.get_num_threads())
         self.expect(max(len(i), self._remaining))
         values = torch.zeros(rows, len(i), dtype=torch.float64)
-        mine = slice(self._rank, None, self._ranks)
-        places, results = [], []
-        for place, batch in self.clouds.batches(i[mine], j[mine], points // weight):
-            places.append(place * self._ranks + self._rank)
-            results.append(torch.stack([row.double() for row in measure(batch)]))
-            done = min(len(place) * self._ranks, self._remaining)
-            self._remaining -= done
-            self.bar.update(done)
-        if results:
-            values = values.index_copy(1, torch.cat(places), torch.cat(results, 1).cpu())
+        stride = _PAIRS_PER_PLAN * self._ranks
+        for start in range(self._rank, len(i), stride):
+            mine = torch.arange(start, min(start + stride, len(i)), self._ranks)
+            places, results = [], []
+            for place, batch in self.clouds.batches(i[mine], j[mine], points // weight):
+                places.append(mine[place])
+                results.append(torch.stack([row.double() for row in measure(batch)]))
+                done = min(len(place) * self._ranks, self._remaining)
+                self._remaining -= done
+                self.bar.update(done)
+            values.index_copy_(1, torch.cat(places), torch.cat(results, 1).cpu())
         return values if self._group is None else self._reduce(values, distributed.ReduceOp.SUM)
 
     def _reduce(self, values: Tensor, operation: "distributed.ReduceOp.RedOpType") -> Tensor:
