@@ -47,6 +47,12 @@ FLEMME_INLINE T greater(T a, T b) {
   return a > b ? a : b;
 }
 
+#ifdef __CUDACC__
+// One instruction where the comparison takes two. They drop NaN, which is flagged separately.
+FLEMME_INLINE float lesser(float a, float b) { return fminf(a, b); }
+FLEMME_INLINE float greater(float a, float b) { return fmaxf(a, b); }
+#endif
+
 template <typename T>
 FLEMME_INLINE T clamped(T value, T low, T high) {
   return lesser(greater(value, low), high);

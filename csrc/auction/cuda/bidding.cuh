@@ -38,7 +38,7 @@ class Bidding {
         break;
       }
       if (!newcomers && active <= kFewBidders && ++thin_rounds > path_period) {
-        Paths<Market>::augment();
+        Paths<Market>::augment(/*look_further=*/path_period > kRoundsBetweenPaths);
         // Lists that lead nowhere need bids to renew them.
         const bool helped = ballot(block().carried[lane()] < 0) != idle;
         path_period = helped ? kRoundsBetweenPaths : lesser(4 * path_period, size);

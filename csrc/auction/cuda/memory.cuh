@@ -101,6 +101,7 @@ struct Block {
   Offer<Real> offers[kWarp];
   int unsold[kWarp];
   int unsold_count, frontier_size[2];
+  Real path_units_per_cost;
   unsigned path_limit, path_reach;
   double partial[kWarp];
 };

@@ -4,8 +4,8 @@
 // of the block waited. Instead the whole block finds the cheapest chains of evictions through the shortlists,
 // raises all prices at once so that those chains become the bidders' best, and carries them out.
 //
-// Targets off the lists are not looked at, so a bidder can end up regretting more than ε. The certificate
-// does not depend on that.
+// Sold targets off the lists are not looked at, so a bidder can end up regretting more than ε. The
+// certificate does not depend on that.
 #pragma once
 
 #include "auction/cuda/market.cuh"
@@ -18,8 +18,8 @@ class Paths {
 
  public:
   // The block, when at most a warp's width of bidders are left and all are carried. Ends in a barrier.
-  FLEMME_DEVICE static void augment() {
-    reset();
+  FLEMME_DEVICE static void augment(bool look_further) {
+    reset(look_further);
     const int start = block().carried[warp_in_block()];
     if (start >= 0) {
       const auto entry = Market::listed_entry(start);
@@ -31,13 +31,13 @@ class Paths {
       if (!reached) break;
       extend(hop % 2, reached);
     }
-    __syncthreads();
+    reach_unsold();
     if (warp_in_block() == 0) carry_out_paths();
     __syncthreads();
     const unsigned reach = block().path_reach;
     FLEMME_BLOCK_FOR (j, Market::size()) {
-      if (arrays().settled[j] < reach)
-        arrays().price[j] += Real(reach - arrays().settled[j]) * block().epsilon / kUnitsPerEpsilon;
+      const unsigned distance = arrays().settled[j];
+      if (distance < reach) arrays().price[j] += Real(reach - distance) * block().epsilon / kUnitsPerEpsilon;
     }
     if (lane() == 0 && start >= 0 && arrays().partner[start] >= 0) block().carried[warp_in_block()] = -1;
     count_step();
@@ -61,12 +61,17 @@ class Paths {
   FLEMME_DEVICE static const Arrays<Real>& arrays() { return Market::arrays(); }
   FLEMME_DEVICE static int came_by(int j) { return int(unsigned(arrays().label[j])); }
 
-  FLEMME_DEVICE static void reset() {
+  FLEMME_DEVICE static Real value_of(int bidder, int j) {
+    return Market::cost(Market::bidder(bidder), j) + arrays().price[j];
+  }
+
+  FLEMME_DEVICE static void reset(bool look_further) {
     if (thread_in_block() == 0) {
       block().unsold_count = block().frontier_size[0] = 0;
+      block().path_units_per_cost = kUnitsPerEpsilon / block().epsilon;
       // A path crosses the cloud in about √n hops of under ε each. A longer one is a detour round a gap in
       // the lists, and would raise prices that then take a bidding war to catch up with.
-      block().path_limit = unsigned(root(float(Market::size()))) * kUnitsPerEpsilon;
+      block().path_limit = unsigned(root(float(Market::size()))) * (look_further ? 4 : 1) * kUnitsPerEpsilon;
     }
     __syncthreads();
     FLEMME_BLOCK_FOR (j, Market::size()) {
@@ -81,7 +86,7 @@ class Paths {
   // Every hop is at least a unit long, so that labels never form a loop. It is compared with the distances
   // of the hop before, and the least label wins, so the order of threads does not matter.
   FLEMME_DEVICE static void relax(int bidder, unsigned distance, Real regret, int j, int side) {
-    const Real length = greater(regret * (kUnitsPerEpsilon / block().epsilon), Real(1));
+    const Real length = greater(regret * block().path_units_per_cost, Real(1));
     if (!(length < Real(int(block().path_limit - distance)))) return;
     distance += unsigned(length);
     const unsigned before = arrays().settled[j];
@@ -105,7 +110,7 @@ class Paths {
     return reached;
   }
 
-  // Evicts each frontier target's holder in thought. What a bidder holds is always on its list.
+  // Evicts each frontier target's holder in thought.
   FLEMME_DEVICE static void extend(int side, int reached) {
     constexpr int kThreadsPerList = kWarp / kEntriesPerThread;
 #pragma unroll 1
@@ -116,13 +121,31 @@ class Paths {
       const int64_t first = Market::listed(bidder, thread_in_block() % kThreadsPerList * kEntriesPerThread);
       const auto targets = *reinterpret_cast<const Entries<int>*>(arrays().listed_target + first);
       const auto costs = *reinterpret_cast<const Entries<Real>*>(arrays().listed_cost + first);
-      const Real value = arrays().listed_cost[Market::listed(bidder, held % kWarp)] + arrays().price[held];
+      const Real value = value_of(bidder, held);
       const unsigned distance = arrays().settled[held];
 #pragma unroll
       for (int e = 0; e < kEntriesPerThread; ++e) {
         relax(bidder, distance, costs.at[e] + arrays().price[targets.at[e]] - value, targets.at[e], 1 - side);
       }
     }
+  }
+
+  // An unsold target may be too dear for any list, so every holder that was reached is offered it directly.
+  FLEMME_DEVICE static void reach_unsold() {
+    __syncthreads();
+    if (thread_in_block() == 0) block().frontier_size[0] = 0;
+    __syncthreads();
+    FLEMME_BLOCK_FOR (held, Market::size()) {
+      const int bidder = arrays().holder[held];
+      const unsigned distance = arrays().settled[held];
+      if (bidder < 0 || distance == kUnreached) continue;
+      const Real value = value_of(bidder, held);
+#pragma unroll 1
+      for (int u = 0; u < block().unsold_count; ++u) {
+        relax(bidder, distance, value_of(bidder, block().unsold[u]) - value, block().unsold[u], 0);
+      }
+    }
+    settle(0);
   }
 
   // A lane per unsold target. Paths to different roots share nothing; each root takes its shortest.
