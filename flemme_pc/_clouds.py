@@ -29,21 +29,25 @@ class Pairs(NamedTuple):
 
 def as_pairs(x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Pairs:
     """Validates two clouds, or two batches of them, and gives them a batch axis."""
-    _check_cloud("x", x)
-    _check_cloud("y", y)
-    x_shape, y_shape = x.shape, y.shape
-    if len(x_shape) != len(y_shape) or x_shape[-1] != y_shape[-1] or x_shape[:-2] != y_shape[:-2]:
+    x_shape, y_shape = _checked_shape("x", x), _checked_shape("y", y)
+    if (
+        len(x_shape) != len(y_shape)
+        or x_shape[-1] != y_shape[-1]
+        or (len(x_shape) == 3 and x_shape[0] != y_shape[0])
+    ):
         expected = ", ".join(str(size) for size in (*x_shape[:-2], "M", x_shape[-1]))
         raise ValueError(
             f"y must have shape ({expected}) to go with x {tuple(x_shape)}, got {tuple(y_shape)}"
         )
     if x.device != y.device:
         raise ValueError(f"x and y must be on one device, got {x.device} and {y.device}")
-    if x.dtype != torch.float32 or y.dtype != torch.float32:
+    if x.dtype != y.dtype or x.dtype not in (torch.float32, torch.float64):
         dtype = torch.float64 if torch.float64 in (x.dtype, y.dtype) else torch.float32
         x, y = x.to(dtype), y.to(dtype)
     if len(x_shape) == 2:
-        x, y = x[None], y[None]
+        x, y = x.unsqueeze(0), y.unsqueeze(0)
+    if x_lengths is None and y_lengths is None:
+        return Pairs(x, y, None, None)
     return Pairs(x, y, _as_lengths("x_lengths", x_lengths, x), _as_lengths("y_lengths", y_lengths, y))
 
 
@@ -66,7 +70,7 @@ def check_length_values(name: str, lengths: Tensor | None, cloud: Tensor) -> Non
             raise ValueError(f"{name} must be within 1..{cloud.shape[1]}, got {length} for sample {sample}")
 
 
-def _check_cloud(name: str, cloud: Tensor) -> None:
+def _checked_shape(name: str, cloud: Tensor) -> torch.Size:
     if not isinstance(cloud, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor, got {type(cloud).__name__}")
     if cloud.dtype not in _FLOATS:
@@ -80,6 +84,7 @@ def _check_cloud(name: str, cloud: Tensor) -> None:
         raise ValueError(f"{name} must not be an empty cloud, got shape {tuple(shape)}")
     if shape[-2] > MAX_POINTS:
         raise ValueError(f"{name} may have at most {MAX_POINTS:,} points a cloud, got shape {tuple(shape)}")
+    return shape
 
 
 def _as_lengths(name: str, given: Lengths, cloud: Tensor) -> Tensor | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
+from torch.autograd import forward_ad
 
 from . import ops
 from ._clouds import Pairs
@@ -32,10 +32,10 @@ def is_plain(x: Tensor, y: Tensor) -> bool:
 def _is_ordinary(tensor: Tensor) -> bool:
     return (
         type(tensor) in (Tensor, torch.nn.Parameter)
-        and ops.has_backend(tensor)
+        and (tensor.is_cpu or ops.has_backend(tensor))
         and torch._C._has_storage(tensor)
         and not tensor.is_neg()
-        and unpack_dual(tensor).tangent is None
+        and (getattr(forward_ad, "_current_level", 0) < 0 or forward_ad.unpack_dual(tensor).tangent is None)
     )
 
 

@@ -72,10 +72,13 @@ def chamfer_distance(
         tensor(3.)
     """
     check_options(squared, norm, direction)
-    pairs = as_pairs(x, y, x_lengths, y_lengths)
+    return unbatch_like(x, solve(as_pairs(x, y, x_lengths, y_lengths), squared, norm, direction))
+
+
+def solve(pairs: Pairs, squared: bool, norm: int, direction: str) -> Tensor:
+    """The (B,) distances, from checked arguments."""
     plain = _costs.is_plain(pairs.x, pairs.y)
-    indices = _search(pairs, norm, direction, plain)
-    return unbatch_like(x, _costs.mean_cost(pairs, _cost(norm, squared), indices, plain))
+    return _costs.mean_cost(pairs, _cost(norm, squared), _search(pairs, norm, direction, plain), plain)
 
 
 def check_options(squared: bool, norm: int, direction: str) -> None:

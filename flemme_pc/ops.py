@@ -42,12 +42,12 @@ def has_backend(tensor: Tensor) -> bool:
 
 
 def _address(tensor: Tensor | None) -> int:
-    """0 for a missing or empty tensor, which the native side skips."""
-    return 0 if tensor is None or not tensor.numel() else tensor.data_ptr()
+    """0 for a missing tensor, and torch gives 0 for an empty one, which the native side skips."""
+    return 0 if tensor is None else tensor.data_ptr()
 
 
 def _addresses(tensors: Sequence[Tensor | None]) -> list[int]:
-    return [_address(tensor) for tensor in tensors]
+    return list(map(_address, tensors))
 
 
 def _backend_of(tensor: Tensor) -> _native.Backend:
@@ -55,12 +55,12 @@ def _backend_of(tensor: Tensor) -> _native.Backend:
 
 
 def _side(cloud: Tensor, lengths: Tensor | None, selection: Tensor | None, held: list[Tensor]) -> Any:
-    addresses = [0, 0, 0]
-    for position, tensor in enumerate((cloud, lengths, selection)):
-        if tensor is not None:
-            held.append(tensor.contiguous())
-            addresses[position] = _address(held[-1])
-    return (*addresses, *cloud.shape[:2])
+    clouds, capacity, _ = cloud.shape
+    if lengths is None and selection is None and cloud.is_contiguous():
+        return _address(cloud), 0, 0, clouds, capacity
+    tensors = [None if tensor is None else tensor.contiguous() for tensor in (cloud, lengths, selection)]
+    held.extend(tensor for tensor in tensors if tensor is not None)
+    return (*_addresses(tensors), clouds, capacity)
 
 
 def _call(
@@ -69,12 +69,13 @@ def _call(
     """With a `selection` of two int64 tensors, sample k is x[selection[0][k]] against y[selection[1][k]]."""
     x, y, x_lengths, y_lengths = pairs
     x_selection, y_selection = selection or (None, None)
-    batch = (x if x_selection is None else x_selection).shape[0]
+    clouds, _, dims = x.shape
+    batch = clouds if x_selection is None else len(x_selection)
     if not batch:
         return
     held: list[Tensor] = []
     sides = _side(x, x_lengths, x_selection, held), _side(y, y_lengths, y_selection, held)
-    described = (*sides, batch, x.shape[2], x.dtype == torch.float64)
+    described = (*sides, batch, dims, x.dtype is torch.float64)
 
     def workspace(size: int) -> int:
         held.append(x.new_empty(size, dtype=torch.uint8))
@@ -89,7 +90,7 @@ def _call(
 
 
 def _check_lengths(pairs: Pairs) -> None:
-    if pairs.x.is_cpu:
+    if (pairs.x_lengths is not None or pairs.y_lengths is not None) and pairs.x.is_cpu:
         check_length_values("x_lengths", pairs.x_lengths, pairs.x)
         check_length_values("y_lengths", pairs.y_lengths, pairs.y)
 
@@ -114,13 +115,15 @@ def to_backend(tensor: Tensor) -> Tensor:
     return tensor.cpu()
 
 
+def _new_index(like: Tensor, batch: int, points: int) -> Tensor:
+    return like.new_empty(batch, points, dtype=torch.int64)
+
+
 def _nearest_outputs(
     x: Tensor, y: Tensor, x_lengths: Any, y_lengths: Any, manhattan: bool, x_to_y: bool, y_to_x: bool
 ) -> tuple[Tensor, ...]:
-    return (
-        x.new_empty((x.shape[0], x.shape[1] if x_to_y else 0), dtype=torch.int64),
-        x.new_empty((x.shape[0], y.shape[1] if y_to_x else 0), dtype=torch.int64),
-    )
+    batch, n, _ = x.shape
+    return _new_index(x, batch, n if x_to_y else 0), _new_index(x, batch, y.shape[1] if y_to_x else 0)
 
 
 def nearest_kernel(
@@ -151,7 +154,7 @@ def nearest_of_selection(
     Each cloud is sorted once. No operator, and no checks: only for plain tensors, and selections in range.
     """
     backend, shapes = _backend_of(pairs.x), [(len(selection[0]), cloud.shape[1]) for cloud in pairs[:2]]
-    indices = [pairs.x.new_empty(shape, dtype=torch.int64) for shape in shapes]
+    indices = [_new_index(pairs.x, *shape) for shape in shapes]
     terms, means = [pairs.x.new_empty(shape) for shape in shapes], pairs.x.new_empty(len(selection[0]))
     _call(backend.nearest, pairs, manhattan, _addresses(indices), selection=selection)
     outputs = _addresses(indices), _address(means), _addresses(terms)
@@ -169,11 +172,11 @@ def _auction_outputs(
     batch, n, m = x.shape[0], x.shape[1], y.shape[1]
     shares = _native.shares_per_point * (n + m) if may_split_mass(x, y, x_lengths, y_lengths) else 0
     return (
-        x.new_empty((batch, n), dtype=torch.int64),
+        _new_index(x, batch, n),
         x.new_empty(batch),
         x.new_empty(batch, dtype=torch.int32),
-        x.new_empty((batch, shares), dtype=torch.int64),
-        x.new_empty((batch, shares), dtype=torch.int64),
+        _new_index(x, batch, shares),
+        _new_index(x, batch, shares),
         x.new_empty((batch, shares)),
     )
 

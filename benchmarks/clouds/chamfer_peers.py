@@ -92,6 +92,15 @@ def _cdist_loss(x: Tensor, y: Tensor) -> Tensor:
     return chamfer_along(x, y, matrix.min(2).indices, matrix.min(1).indices)
 
 
+def _scipy_loss(x: Tensor, y: Tensor) -> Tensor:
+    from scipy.spatial.distance import cdist
+
+    matrices = np.stack(
+        [cdist(a, b, "sqeuclidean") for a, b in zip(x.detach().numpy(), y.numpy(), strict=True)]
+    )
+    return chamfer_along(x, y, *(torch.from_numpy(matrices.argmin(axis)) for axis in (2, 1)))
+
+
 def _broadcast_loss(x: Tensor, y: Tensor) -> Tensor:
     """The compiler can fuse these differences into the minima, which it cannot do with torch.cdist."""
     matrix = sum((x.detach()[:, :, None, axis] - y[:, None, :, axis]) ** 2 for axis in range(x.shape[2]))
@@ -143,6 +152,10 @@ ON_CPU = [
     *both_ways("Open3D", partial(_trees, _open3d, True)),
     *both_ways("point-cloud-utils", partial(_trees, _point_cloud_utils, True)),
     *scipy_and_cdist(is_loss=True),
+]
+WITH_GRADIENTS = [
+    Contender("SciPy cdist, torch's backward", partial(as_loss, _scipy_loss)),
+    Contender("torch.cdist", partial(as_loss, _cdist_loss)),
 ]
 ON_GPU = [
     Contender("torchbvh", _torchbvh),

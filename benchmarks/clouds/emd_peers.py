@@ -43,6 +43,13 @@ def _exact(solver: Solver, x: Tensor, y: Tensor, *, pooled: bool) -> Job:
     return Job(spread(lambda a, b: solver(cdist(a, b)), list(x.numpy()), list(y.numpy()), pooled), read)
 
 
+def _scipy_loss(x: Tensor, y: Tensor) -> Tensor:
+    from scipy.spatial.distance import cdist
+
+    index = np.stack([_scipy(cdist(a, b))[1] for a, b in zip(x.detach().numpy(), y.numpy(), strict=True)])
+    return (x - partners(y, torch.from_numpy(index))).norm(dim=2).mean(1)
+
+
 def _linear_assignment(x: Tensor, y: Tensor) -> Job:
     from torch_linear_assignment import batch_linear_assignment
 
@@ -74,4 +81,7 @@ def fixed_auction(eps: float, rounds: int) -> Contender:
 # Neither solver has threads of its own, so one pair after another is quicker only on tiny clouds.
 POT_IN_TURN, POT = both_ways("POT", partial(_exact, _pot), is_exact=True)
 SCIPY_IN_TURN, SCIPY = both_ways("SciPy assignment", partial(_exact, _scipy), is_exact=True)
+SCIPY_WITH_GRADIENTS = Contender(
+    "SciPy assignment, torch's backward", partial(as_loss, _scipy_loss), is_exact=True
+)
 LINEAR_ASSIGNMENT = Contender("torch-linear-assignment", _linear_assignment, is_exact=True)

@@ -100,6 +100,8 @@ def emd_metric() -> Iterator[Case]:
 def emd_large() -> Iterator[Case]:
     """EMD on one large pair"""
     yield from _cases(EMD_LOSS, _SHAPES, 1, 100_000, seconds=30, megabytes=200)
+    for n, m in [(8192, 6000), (30_000, 22_001)]:
+        yield from _cases(EMD_LOSS, ["near", "cross"], 1, n, m=m)
 
 
 def variants() -> Iterator[Case]:
@@ -115,14 +117,16 @@ def variants() -> Iterator[Case]:
 
 def tiny() -> Iterator[Case]:
     """Clouds of 64 points"""
-    for task, batches, peers in [
-        (CHAMFER_LOSS, (32, 1), chamfer_peers.scipy_and_cdist(is_loss=True)),
-        (CD_METRIC, (1,), chamfer_peers.scipy_and_cdist(is_loss=False)),
-        (EMD_LOSS, (32, 1), (emd_peers.SCIPY_IN_TURN, emd_peers.SCIPY, emd_peers.POT_IN_TURN)),
-        (EMD_METRIC, (1,), (emd_peers.SCIPY_IN_TURN, emd_peers.POT_IN_TURN)),
+    for task, batch, peers in [
+        (CHAMFER_LOSS, 32, chamfer_peers.scipy_and_cdist(is_loss=True)),
+        (EMD_LOSS, 32, (emd_peers.SCIPY_IN_TURN, emd_peers.SCIPY, emd_peers.POT_IN_TURN)),
+        # On one pair, starting torch's backward pass takes about as long as SciPy's whole value.
+        (CHAMFER_LOSS, 1, chamfer_peers.WITH_GRADIENTS),
+        (EMD_LOSS, 1, [emd_peers.SCIPY_WITH_GRADIENTS]),
+        (CD_METRIC, 1, chamfer_peers.scipy_and_cdist(is_loss=False)),
+        (EMD_METRIC, 1, (emd_peers.SCIPY_IN_TURN, emd_peers.POT_IN_TURN)),
     ]:
-        for batch in batches:
-            yield from _cases(task, ["near"], batch, 64, peers=peers, speedup=1)
+        yield from _cases(task, _SHAPES, batch, 64, peers=peers, speedup=1)
 
 
 def _hard(task: Task, batch: int, n: int, device: str = "cpu") -> Iterator[Case]:

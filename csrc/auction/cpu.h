@@ -2,33 +2,11 @@
 // bids come one after another, which keeps the result independent of the number of threads.
 #pragma once
 
+#include "auction/cpu/shortcuts.h"
 #include "auction/cpu/small.h"
 #include "auction/cpu/solver.h"
 
 namespace flemme::FLEMME_ISA {
-
-// Clouds that are a shuffle of each other get a plan of cost exactly 0, however close their points lie.
-template <typename T>
-std::optional<Plan> match_shuffle(Both<Cloud<T>> clouds, Both<const KdTree<T>*> trees) {
-  const int size = clouds.x.size, dims = clouds.x.dims;
-  const T* box = trees.x->extremes();
-  if (size != clouds.y.size || !std::equal(box, box + 2 * dims, trees.y->extremes())) return {};
-  const auto sorted = [&](Cloud<T> cloud) {
-    std::vector<int> order(size);
-    std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
-      return std::lexicographical_compare(cloud[a], cloud[a + 1], cloud[b], cloud[b + 1]);
-    });
-    return order;
-  };
-  const std::vector<int> x = sorted(clouds.x), y = sorted(clouds.y);
-  Plan plan(size, size);
-  for (int i = 0; i < size; ++i) {
-    if (!std::equal(clouds.x[x[i]], clouds.x[x[i] + 1], clouds.y[y[i]])) return {};
-    plan.shares.push_back({x[i], y[i], 1});
-  }
-  return plan;
-}
 
 template <typename T>
 std::optional<Solution> solve_pair(Both<Cloud<T>> clouds, const AuctionOptions& options, Team team) {
@@ -45,17 +23,18 @@ std::optional<Solution> solve_pair(Both<Cloud<T>> clouds, const AuctionOptions& 
     if (auto plan = match_shuffle(clouds, {&x, &y})) return Solution{std::move(*plan), 0, true};
     pyramid = build_pyramid(clouds, {&x, &y}, team);
   }
-  const auto report = [&](const auto& solver) {
-    Plan plan(clouds[swapped].size, clouds[!swapped].size);
-    for (const Share& share : solver.plan().shares) {
-      const Both<int> ends{pyramid.original.x[share.bidder], pyramid.original.y[share.target]};
-      plan.shares.push_back({ends[swapped], ends[!swapped], share.units});
-    }
-    return Solution{std::move(plan), solver.schedule().lower_bound(pyramid.extent),
-                    solver.schedule().converged()};
-  };
-  return clouds.x.dims <= 3 ? report(Solver<3>(pyramid.levels, options, team))
-                            : report(Solver<kAnyDims>(pyramid.levels, options, team));
+  std::optional<Solution> solution = match_along_line(pyramid.levels[0], options, pyramid.extent);
+  if (!solution) {
+    solution = clouds.x.dims <= 3 ? Solver<3>(pyramid.levels, options, team).solution(pyramid.extent)
+                                  : Solver<kAnyDims>(pyramid.levels, options, team).solution(pyramid.extent);
+  }
+  Plan plan(clouds[swapped].size, clouds[!swapped].size);
+  for (const Share& share : solution->plan.shares) {
+    const Both<int> ends{pyramid.original.x[share.bidder], pyramid.original.y[share.target]};
+    plan.shares.push_back({ends[swapped], ends[!swapped], share.units});
+  }
+  solution->plan = std::move(plan);
+  return solution;
 }
 
 template <typename T>

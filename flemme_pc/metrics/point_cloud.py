@@ -1,27 +1,36 @@
 """Chamfer distance and EMD as metrics of one pair of clouds."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Callable
 
 from torch import Tensor
 
 from flemme_pc import chamfer, emd
 from flemme_pc._clouds import Pairs, as_pairs
-from flemme_pc._warnings import CONVERGED
+from flemme_pc._warnings import UNFINISHED
 from flemme_pc.chamfer import Neighbors
-from flemme_pc.metrics.base import Array, Metric, Pair
+from flemme_pc.metrics.base import Array, Metric, Pair, on_one_device, view_as_tensor
 
 Size = Tensor | int
 
 _NORMS = {"l2": 2, "l1": 1}
 
 
-def clouds(pair: Pair) -> tuple[Tensor, Tensor]:
-    """The pair as (N, D) and (M, D) floats. Integer coordinates become float64."""
-    for name, cloud in (("x", pair.x), ("y", pair.y)):
-        if cloud.ndim != 2:
-            raise ValueError(f"{name} must be one cloud of shape (N, D), got {tuple(cloud.shape)}")
-    x, y = (cloud if cloud.is_floating_point() else cloud.double() for cloud in (pair.x, pair.y))
-    return x, y
+def clouds(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """As (N, D) and (M, D) floats. Integer coordinates become float64."""
+    if x.ndim != 2 or y.ndim != 2:
+        name, cloud = ("x", x) if x.ndim != 2 else ("y", y)
+        raise ValueError(f"{name} must be one cloud of shape (N, D), got {tuple(cloud.shape)}")
+    return x if x.is_floating_point() else x.double(), y if y.is_floating_point() else y.double()
+
+
+def _alone(measure: Callable[[Tensor, Tensor], float], x: Array, y: Array) -> float:
+    """Scores a pair that no other metric shares. The kernels see NaN and inf, which spares a pass."""
+    value = measure(*clouds(*on_one_device(x, y, view_as_tensor)))
+    if math.isnan(value):
+        Pair(x, y)  # raises, and names the cloud
+    return value
 
 
 def neighbors(pair: Pair, norm: int = 2) -> tuple[Neighbors, Neighbors]:
@@ -30,7 +39,7 @@ def neighbors(pair: Pair, norm: int = 2) -> tuple[Neighbors, Neighbors]:
 
 
 def _search(pair: Pair, norm: int) -> tuple[Neighbors, Neighbors]:
-    return chamfer.nearest_both_ways(*clouds(pair), norm=norm)
+    return chamfer.nearest_both_ways(*clouds(pair.x, pair.y), norm=norm)
 
 
 class CloudMetric(Metric):
@@ -86,10 +95,10 @@ class CD(NeighborMetric):
         return self.direction == "bi"
 
     def __call__(self, x: Array, y: Array) -> float:
-        # On its own it has no search to share, and may need only one direction.
-        return chamfer.chamfer_distance(
-            *clouds(Pair(x, y)), squared=False, norm=self.norm, direction=self.direction
-        ).item()
+        return _alone(self._measure, x, y)
+
+    def _measure(self, x: Tensor, y: Tensor) -> float:
+        return chamfer.solve(as_pairs(x, y, None, None), False, self.norm, self.direction).item()
 
     def formula(self, to_y: Neighbors, to_x: Neighbors, n: Size, m: Size) -> Tensor:
         a, b = to_y.distance.sum(-1) / n, to_x.distance.sum(-1) / m
@@ -108,22 +117,27 @@ class EMD(CloudMetric):
 
     def __init__(self, rtol: float = _OPTIONS.rtol) -> None:
         self.rtol = emd.checked_options(False, rtol, 0.0, None).rtol
+        self._options = self._OPTIONS._replace(rtol=self.rtol)
+
+    def __call__(self, x: Array, y: Array) -> float:
+        return _alone(self._measure, x, y)
 
     def score(self, pair: Pair) -> float:
-        x, y = clouds(pair)
-        if x.device.type == "mps":  # which has no float64
+        return self._measure(*clouds(pair.x, pair.y))
+
+    def _measure(self, x: Tensor, y: Tensor) -> float:
+        if x.is_mps:  # which has no float64
             x, y = x.cpu(), y.cpu()
-        cost, lower_bound, converged = self.solve(as_pairs(x, y, None, None))
-        if not converged.item():
+        cost, lower_bound, verdict = self.solve(as_pairs(x, y, None, None))
+        if verdict.item() == UNFINISHED:
             raise self.failure(lower_bound.item(), cost.item())
         return cost.item()
 
     def solve(self, pairs: Pairs) -> tuple[Tensor, Tensor, Tensor]:
-        """The (B,) costs and lower bounds, in float64, and whether they are within `rtol`."""
-        pairs = pairs._replace(x=pairs.x.double(), y=pairs.y.double())
-        cost, outputs = emd.solve(pairs, self._OPTIONS._replace(rtol=self.rtol), warn=False)
-        _, lower_bound, verdict, *_ = outputs
-        return cost, lower_bound, verdict == CONVERGED
+        """The (B,) costs and lower bounds, in float64, and the auction's verdicts."""
+        in_float64 = Pairs(pairs.x.double(), pairs.y.double(), pairs.x_lengths, pairs.y_lengths)
+        cost, outputs = emd.solve(in_float64, self._options, warn=False)
+        return cost, outputs[1], outputs[2]
 
     @staticmethod
     def failure(lower_bound: float, cost: float) -> ArithmeticError:

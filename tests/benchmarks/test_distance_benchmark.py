@@ -71,7 +71,7 @@ def test_the_fixed_auction_is_exact_given_enough_rounds_and_too_low_otherwise():
 def test_the_command_writes_json_and_a_page(tmp_path):
     saved, page = tmp_path / "results.json", tmp_path / "page.md"
     page.write_text("Before\n<!-- results -->\nstale\n<!-- end of results -->\nAfter\n")
-    options = "tiny", "--match", "CD()", "--json", saved, "--page", page
+    options = "tiny", "--match", "CD() near", "--json", saved, "--page", page
     subprocess.run([sys.executable, SCRIPT, *options], check=True, capture_output=True)
     (row,) = json.loads(saved.read_text(encoding="utf-8"))["rows"]
     text = page.read_text(encoding="utf-8")

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include "common/scalar.h"
+#include "auction/schedule.h"
 
 namespace flemme::FLEMME_ISA {
 
@@ -24,6 +24,21 @@ class Plan {
   int supply() const { return targets_ / divisor_; }  // units per bidder
   int demand() const { return bidders_ / divisor_; }  // units per target
   double unit_mass() const { return 1 / (double(bidders_) * supply()); }
+
+  // From each share's cost. Outliers are told by what a whole point costs: small shares go far in any plan.
+  std::pair<double, double> mean_and_bulk(const std::vector<double>& costs) const {
+    std::vector<double> point_costs(bidders_);
+    const double unit = 1.0 / supply();
+    for (size_t s = 0; s < shares.size(); ++s)
+      point_costs[shares[s].bidder] += costs[s] * shares[s].units * unit;
+    const auto cost_below = [&](double cap) {
+      double sum = 0;
+      for (double cost : point_costs) sum += cost <= cap ? cost : 0;
+      return sum / bidders_;
+    };
+    const double mean = cost_below(kInfinity<double>);
+    return {mean, bulk_cost(mean, cost_below)};
+  }
 
   // Places whatever is left over, in sorted order on both sides.
   void complete() {
@@ -45,7 +60,7 @@ class Plan {
 };
 
 struct Solution {
-  Plan plan;  // in the caller's indices; a bidder is a point of x
+  Plan plan;
   double lower_bound;
   bool converged;
 };

@@ -25,8 +25,9 @@ class Solver {
       drop_cycles(levels[0]);
   }
 
-  const Schedule& schedule() const { return schedule_; }
-  const Plan& plan() const { return best_; }
+  Solution solution(double extent) const {
+    return {best_, schedule_.lower_bound(extent), schedule_.converged()};
+  }
 
  private:
   template <typename Real>
@@ -116,20 +117,10 @@ class Solver {
   template <typename Real>
   void record(Market<Real, kDims>& market, const Plan& plan) {
     costs_.resize(plan.shares.size());
-    // Outliers are told by what a whole point costs: its small shares may go far in any plan.
-    std::vector<double> point_costs(plan.bidders());
-    for (size_t s = 0; s < costs_.size(); ++s) {
-      const Share& share = plan.shares[s];
-      costs_[s] = market.cost(share.bidder, share.target);
-      point_costs[share.bidder] += costs_[s] * share.units / plan.supply();
-    }
-    const auto cost_below = [&](double cap) {
-      double sum = 0;
-      for (double cost : point_costs) sum += cost <= cap ? cost : 0;
-      return sum / plan.bidders();
-    };
-    const double cost = cost_below(kInfinity<double>);
-    if (schedule_.record({cost, bulk_cost(cost, cost_below), market.rounding(cost)})) best_ = plan;
+    for (size_t s = 0; s < costs_.size(); ++s)
+      costs_[s] = market.cost(plan.shares[s].bidder, plan.shares[s].target);
+    const auto [cost, bulk] = plan.mean_and_bulk(costs_);
+    if (schedule_.record({cost, bulk, market.rounding(cost)})) best_ = plan;
   }
 
   // Of the plan that was recorded last.

@@ -21,8 +21,8 @@ class Bidding {
     if (thread_in_block() == 0) spend(0);
     __syncthreads();
 
-    // Where paths have twice led to a failed certificate, plain bidding has the last word.
-    int path_period = block().schedule.failed_certificates() < 2 ? kRoundsBetweenPaths : kLargest<int>;
+    // Where paths keep leading to failed certificates, plain bidding has the last word.
+    int path_period = block().schedule.failed_certificates() < 4 ? kRoundsBetweenPaths : kLargest<int>;
     for (int entered = 0, thin_rounds = 0, stale_rounds = 0;;) {
       const int carried = block().carried[lane()];
       const unsigned idle = ballot(carried < 0);

@@ -10,6 +10,7 @@ from torch.utils.checkpoint import checkpoint
 from tqdm import tqdm
 
 from flemme_pc import _costs, ops
+from flemme_pc._warnings import UNFINISHED
 from flemme_pc.chamfer import Neighbors, nearest_both_ways
 from flemme_pc.metrics.point_cloud import EMD, NeighborMetric
 from flemme_pc.metrics.sets.clouds import Batch, CloudSet
@@ -49,10 +50,10 @@ class Work:
 
     def emd(self, metric: EMD, i: Tensor, j: Tensor) -> tuple[Tensor, Tensor]:
         """The costs and their lower bounds."""
-        cost, lower_bound, converged = self._run(
+        cost, lower_bound, verdict = self._run(
             lambda batch: metric.solve(batch.copied()), 3, i, j, weight=_AUCTION_WEIGHT
         )
-        if (failed := (converged == 0) & cost.isfinite()).any():
+        if (failed := verdict == UNFINISHED).any():
             raise metric.failure(lower_bound[failed][0].item(), cost[failed][0].item())
         return cost, lower_bound
 
