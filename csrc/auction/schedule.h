@@ -12,13 +12,16 @@ struct PhaseSummary {
   double rounding;  // value_rounding
 };
 
+// A point that costs this many times the mean is an outlier.
+inline constexpr int kOutlierRatio = 8;
+
 // `cost_below(cap)` is the part of the mean cost that comes from moves no dearer than cap.
 template <typename CostBelow>
 FLEMME_INLINE double bulk_cost(double cost, CostBelow cost_below) {
   // Dropping the farthest outliers can uncover nearer ones.
   for (int round = 0; round < 8; ++round) {
     const double before = cost;
-    cost = cost_below(8 * before);
+    cost = cost_below(kOutlierRatio * before);
     if (cost >= 0.7 * before) break;
   }
   return cost;
@@ -141,8 +144,9 @@ class Schedule {
 
   // Measured against the bulk, so that outliers do not loosen the rest; unless the rest is exact already.
   FLEMME_INLINE double allowed_gap() const {
-    return allowed_gap_at(options_,
-                          bulk_ <= allowed_gap_at(options_, 0) && !level_.is_coarse ? cost_ : bulk_);
+    const double floor = allowed_gap_at(options_, 0);
+    if (level_.bidders <= kOutlierRatio) return floor;  // too few for an outlier to stand out
+    return allowed_gap_at(options_, bulk_ <= floor && !level_.is_coarse ? cost_ : bulk_);
   }
 
   // The ε below which a coarse level's prices say no more about the next: a fraction of what two

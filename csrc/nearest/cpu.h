@@ -167,8 +167,14 @@ inline bool repays_sorting(int64_t n, int64_t m) { return n * m > kBruteForceCom
 
 template <typename T>
 void prepare(const std::vector<KdTree<T>*>& trees, bool sorted, Team team) {
-  team.for_each(trees.size(), [&](int64_t tree) { trees[tree]->load(); });
-  if (sorted) KdTree<T>::sort(trees, team);
+  // A small cloud is sorted by the thread that loaded it, whose cache it is in.
+  const bool are_small =
+      std::all_of(trees.begin(), trees.end(), [](auto* tree) { return tree->size() <= 8192; });
+  team.for_each(trees.size(), [&](int64_t tree) {
+    trees[tree]->load();
+    if (sorted && are_small) KdTree<T>::sort({trees[tree]}, team.alone());
+  });
+  if (sorted && !are_small) KdTree<T>::sort(trees, team);
 }
 
 template <typename T, typename Norm>
@@ -187,7 +193,9 @@ void search_sample(const NearestJob& job, int64_t sample, Both<const KdTree<T>*>
                       : dims == 2 ? search_tiles<T, 2, Norm>
                                   : search_tiles<T, kAnyDims, Norm>;
   // In many dimensions one tile may scan the whole cloud, and a task must end soon enough for Ctrl-C.
-  const int tiles_per_task = dims <= 3 ? 16 : 1;
+  // Otherwise tasks are long, because threads in one direction write to the same cache lines of the index.
+  const int per_thread = divide_up(trees.x->tiles() + trees.y->tiles(), team.size());
+  const int tiles_per_task = dims <= 3 ? lesser(per_thread, 256) : 1;
   const auto tasks = [&](int side) {
     return job.index[side] ? divide_up(trees[side]->tiles(), tiles_per_task) : 0;
   };

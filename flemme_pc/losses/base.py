@@ -40,11 +40,10 @@ class Loss(nn.Module):
                     f"sample_weight must have shape ({batch},) or ({batch}, 1), got {tuple(weight.shape)}"
                 )
             per_sample = per_sample * weight.reshape(per_sample.shape)
-        if self.reduction == "mean":
-            return per_sample.mean()
-        if self.reduction == "sum":
-            return per_sample.sum()
-        return per_sample.reshape(-1, 1)
+        if self.reduction is None:
+            return per_sample.reshape(-1, 1)
+        # One sample's mean is its sum, whose backward pass takes no division.
+        return per_sample.sum() if self.reduction == "sum" or per_sample.numel() == 1 else per_sample.mean()
 
     def extra_repr(self) -> str:
         return f"reduction={self.reduction!r}"

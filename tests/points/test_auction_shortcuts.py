@@ -1,4 +1,4 @@
-"""Pairs at the edge of what the CPU solves without bidding."""
+"""Pairs at the edge of what is solved exactly: small ones, and points on a line."""
 
 import pytest
 import torch
@@ -48,3 +48,12 @@ def test_small_clouds_get_their_exact_distance(instruction_set, n):
     matching = flemme_pc.match(x, y)
     expected = pytest.approx(optimum(x, y), rel=1e-12)
     assert (matching.lower_bound.item(), matching.cost.item()) == (expected, expected)
+
+
+@pytest.mark.parametrize("n", [3, 8, 9])
+def test_an_outlier_among_a_few_points_does_not_loosen_them(backend, n):
+    x, y = uniform(n, 3, seed=0), uniform(n, 3, seed=1)
+    x[0, 0] = 2000
+    matching = flemme_pc.match(x.to(backend), y.to(backend))
+    best = optimum(x, y)
+    assert matching.cost.item() - best <= 2e-2 * (best - (2000 - y[:, 0].min().item()) / n) + 1e-4
