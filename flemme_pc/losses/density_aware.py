@@ -8,7 +8,7 @@ from torch import Tensor
 
 from flemme_pc._clouds import Lengths
 from flemme_pc.chamfer import Neighbors, nearest_both_ways
-from flemme_pc.losses.base import Loss
+from flemme_pc.losses.point_cloud import CloudLoss
 
 # Part of the published definition, and why equal clouds score 1e-6 instead of 0.
 _COUNT_OFFSET = 1e-6
@@ -38,7 +38,7 @@ def density_aware_distance(to_y: Neighbors, to_x: Neighbors, alpha: float, n_lam
     return 1 - (credit(to_y, to_x) + credit(to_x, to_y)) / 2
 
 
-class DensityAwareChamferLoss(Loss):
+class DensityAwareChamferLoss(CloudLoss):
     """A Chamfer distance that saturates for outliers, and penalises points that share a neighbour.
 
     Args:
@@ -55,14 +55,6 @@ class DensityAwareChamferLoss(Loss):
         check_options(alpha, n_lambda)
         self.alpha, self.n_lambda = alpha, n_lambda
 
-    def forward(
-        self,
-        x: Tensor,
-        y: Tensor,
-        sample_weight: Tensor | None = None,
-        *,
-        x_lengths: Lengths = None,
-        y_lengths: Lengths = None,
-    ) -> Tensor:
+    def per_sample(self, x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Tensor:
         neighbors = nearest_both_ways(x, y, x_lengths=x_lengths, y_lengths=y_lengths)
-        return self.reduce(density_aware_distance(*neighbors, self.alpha, self.n_lambda), sample_weight)
+        return density_aware_distance(*neighbors, self.alpha, self.n_lambda)

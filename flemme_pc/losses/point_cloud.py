@@ -1,5 +1,7 @@
 """Chamfer distance and EMD as losses."""
 
+from abc import ABC, abstractmethod
+
 from torch import Tensor
 
 from flemme_pc import chamfer, emd
@@ -7,7 +9,26 @@ from flemme_pc._clouds import Lengths
 from flemme_pc.losses.base import Loss
 
 
-class ChamferLoss(Loss):
+class CloudLoss(Loss, ABC):
+    """Base of the losses between two clouds, which take lengths at the call."""
+
+    @abstractmethod
+    def per_sample(self, x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Tensor:
+        """(B,) values, or a scalar for a single pair."""
+
+    def forward(
+        self,
+        x: Tensor,
+        y: Tensor,
+        sample_weight: Tensor | None = None,
+        *,
+        x_lengths: Lengths = None,
+        y_lengths: Lengths = None,
+    ) -> Tensor:
+        return self.reduce(self.per_sample(x, y, x_lengths, y_lengths), sample_weight)
+
+
+class ChamferLoss(CloudLoss):
     """`chamfer_distance` per sample, with its options, reduced over the batch.
 
     Example:
@@ -23,16 +44,8 @@ class ChamferLoss(Loss):
         chamfer.check_options(squared, norm, direction)
         self.squared, self.norm, self.direction = squared, norm, direction
 
-    def forward(
-        self,
-        x: Tensor,
-        y: Tensor,
-        sample_weight: Tensor | None = None,
-        *,
-        x_lengths: Lengths = None,
-        y_lengths: Lengths = None,
-    ) -> Tensor:
-        per_sample = chamfer.chamfer_distance(
+    def per_sample(self, x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Tensor:
+        return chamfer.chamfer_distance(
             x,
             y,
             squared=self.squared,
@@ -41,10 +54,9 @@ class ChamferLoss(Loss):
             x_lengths=x_lengths,
             y_lengths=y_lengths,
         )
-        return self.reduce(per_sample, sample_weight)
 
 
-class EMDLoss(Loss):
+class EMDLoss(CloudLoss):
     """`earth_movers_distance` per sample, with its options, reduced over the batch.
 
     Example:
@@ -65,16 +77,8 @@ class EMDLoss(Loss):
         super().__init__(reduction)
         self.squared, self.rtol, _, self.eps, self.iters = emd.checked_options(squared, rtol, eps, iters)
 
-    def forward(
-        self,
-        x: Tensor,
-        y: Tensor,
-        sample_weight: Tensor | None = None,
-        *,
-        x_lengths: Lengths = None,
-        y_lengths: Lengths = None,
-    ) -> Tensor:
-        per_sample = emd.earth_movers_distance(
+    def per_sample(self, x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Tensor:
+        return emd.earth_movers_distance(
             x,
             y,
             squared=self.squared,
@@ -84,4 +88,3 @@ class EMDLoss(Loss):
             x_lengths=x_lengths,
             y_lengths=y_lengths,
         )
-        return self.reduce(per_sample, sample_weight)
