@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flemme_pc.io.mesh import Mesh, Seed
+from flemme_pc.io.mesh import Mesh, Seed, check_positive
 
 __all__ = ["FAMILIES", "random_mesh", "sample_shapes", "to_unit_ball"]
 
@@ -18,7 +18,7 @@ _SEGMENTS = 24
 _SIGNS = (-1, 1)
 
 
-def to_unit_ball(points: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
+def to_unit_ball(points: ArrayLike, reference: ArrayLike | None = None) -> np.ndarray:
     """Move and scale `points` so that `reference`, centred on its bounding box, fills the unit ball.
 
     Args:
@@ -29,12 +29,21 @@ def to_unit_ball(points: np.ndarray, reference: np.ndarray | None = None) -> np.
         >>> to_unit_ball(np.array([[2.0, 1.0], [3.0, 1.0], [6.0, 1.0]])).tolist()
         [[-1.0, 0.0], [-0.5, 0.0], [1.0, 0.0]]
     """
-    reference = (points if reference is None else reference).astype(np.float64)
-    centre = (reference.min(axis=-2, keepdims=True) + reference.max(axis=-2, keepdims=True)) / 2
-    radius = np.linalg.norm(reference - centre, axis=-1, keepdims=True).max(axis=-2, keepdims=True)
-    if not (radius > 0).all():
+    points = np.asarray(points)
+    coordinates = _by_axis(points, "points")
+    bounds = coordinates if reference is None else _by_axis(np.asarray(reference), "reference")
+    centre = (bounds.min(axis=-1, keepdims=True) + bounds.max(axis=-1, keepdims=True)) / 2
+    radius = np.sqrt(np.square(bounds - centre).sum(axis=-2, keepdims=True).max(axis=-1, keepdims=True))
+    if not ((radius > 0) & np.isfinite(radius)).all():
         raise ValueError("cannot scale a cloud into the unit ball: its points coincide or are not finite")
-    return ((points - centre) / radius).astype(np.result_type(points, np.float32))
+    return ((coordinates - centre) / radius).swapaxes(-1, -2).astype(np.result_type(points, np.float32), "C")
+
+
+def _by_axis(clouds: np.ndarray, name: str) -> np.ndarray:
+    """As (..., D, N) in float64, since NumPy is slow along a short last axis."""
+    if clouds.ndim < 2 or clouds.shape[-2] == 0:
+        raise ValueError(f"{name} must have shape (..., N, D) with N above 0, got {clouds.shape}")
+    return clouds.swapaxes(-1, -2).astype(np.float64, "C")
 
 
 def random_mesh(family: str, seed: Seed = 0) -> Mesh:
@@ -55,6 +64,7 @@ def sample_shapes(count: int, n: int, seed: Seed = 0) -> np.ndarray:
         >>> sample_shapes(4, 256).shape
         (4, 256, 3)
     """
+    check_positive(count, "count")
     rng = np.random.default_rng(seed)
     return np.stack([random_mesh(FAMILIES[i % len(FAMILIES)], rng).sample(n, rng) for i in range(count)])
 

@@ -1,5 +1,6 @@
 """The `flemme-pc` command. Only a command that runs imports torch, so that `--help` answers at once."""
 
+import gc
 import importlib
 import logging
 import os
@@ -7,6 +8,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from types import ModuleType
 
 from flemme_pc.cli.arguments import build_parser
 from flemme_pc.cli.text import describe, report
@@ -23,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: report("warning", str(message))
-            status = importlib.import_module(f"flemme_pc.cli.{arguments.command}").run(arguments)
+            status = _import_command(arguments.command).run(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as under `| head`; Python would try to flush again at exit
@@ -34,3 +36,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGINT, interrupt_handler)
+
+
+def _import_command(name: str) -> ModuleType:
+    """Searching torch's objects for garbage, as they load and again at exit, takes a third of a short run."""
+    if "torch" in sys.modules or not gc.isenabled():
+        return importlib.import_module(f"flemme_pc.cli.{name}")
+    gc.disable()
+    try:
+        return importlib.import_module(f"flemme_pc.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()

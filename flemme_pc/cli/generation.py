@@ -11,14 +11,16 @@ import torch
 from tqdm import tqdm
 
 from flemme_pc.cli.arguments import MESH_SAMPLES_FOR_SETS
+from flemme_pc.cli.clouds import read_sources, warn_if_slow_for_emd
 from flemme_pc.cli.devices import choose_device
-from flemme_pc.cli.inputs import as_cloud, keep_suffixes, warn_if_slow_for_emd
+from flemme_pc.cli.folders import keep_suffixes
 from flemme_pc.cli.ranks import joined
 from flemme_pc.cli.results import print_with_notes, valid_in_json
 from flemme_pc.cli.selection import parse_metrics
 from flemme_pc.cli.text import describe, report
+from flemme_pc.io.errors import naming
 from flemme_pc.io.folders import list_files
-from flemme_pc.io.points import POINT_SUFFIXES, naming, read_all_contents
+from flemme_pc.io.points import POINT_SUFFIXES
 from flemme_pc.metrics import EMD, JSD, GenerationScores
 from flemme_pc.metrics.paper import CLOUD_METRICS
 from flemme_pc.metrics.sets.generation import scores_by_distance
@@ -90,13 +92,10 @@ class _SetReader:
         return clouds
 
     def _read_file(self, path: Path) -> list[np.ndarray]:
-        with naming(path):
-            stack = read_all_contents(path)
         samples, clouds = self.arguments.samples or MESH_SAMPLES_FOR_SETS, []
-        for number, contents in enumerate(stack):
-            name = f"{path}[{number}]" if len(stack) > 1 else str(path)
-            with naming(name):
-                cloud = as_cloud(contents, name, self.arguments, samples, self.random, self.notes)
+        for source in read_sources(path):
+            cloud = source.cloud(self.arguments, samples, self.random, self.notes)
+            with naming(source.name):
                 clouds.append(to_unit_ball(cloud) if self.arguments.normalize else cloud)
         return clouds
 

@@ -11,7 +11,7 @@ from flemme_pc.chamfer import nearest_both_ways
 from flemme_pc.cli.text import describe, table
 
 _EXTRAS = {
-    "files": ("plyfile", "laspy", "lazrs", "python-neo-lzf", "pillow", "tifffile"),
+    "files": ("laspy", "lazrs", "python-neo-lzf", "pillow", "tifffile"),
     "plot": ("matplotlib",),
 }
 # One size for each kind of neighbour search: brute force, and a tree.

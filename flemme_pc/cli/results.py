@@ -25,7 +25,7 @@ class Results:
     metrics: list[str]
     rows: list[Row]
     notes: list[str]
-    of_folders: bool
+    of_sets: bool  # folders or stacks, as against one pair
 
     @property
     def scored(self) -> list[Row]:
@@ -39,7 +39,7 @@ class Results:
     @property
     def all_notes(self) -> list[str]:
         notes = [note for row in self.scored for note in row.notes] + self.notes
-        for name in self.metrics if self.of_folders else ():
+        for name in self.metrics if self.of_sets else ():
             if count := sum(not math.isfinite(row.scores[name]) for row in self.scored):
                 notes.append(f"{name} is infinite or undefined for {count} of {len(self.scored)} pairs")
         return list(dict.fromkeys(notes))
@@ -51,7 +51,7 @@ class Results:
 
 def print_table(results: Results) -> None:
     rows: list[list[str | float]]
-    if results.of_folders:
+    if results.of_sets:
         rows = [["file", *results.metrics]]
         rows += [[row.name, *(row.scores.get(name, "-") for name in results.metrics)] for row in results.rows]
         rows += [[results.mean_label, *results.means.values()]] if results.scored else []
@@ -72,7 +72,7 @@ def valid_in_json(scores: dict[str, float]) -> dict[str, float | str]:
 
 def print_json(results: Results) -> None:
     output: dict[str, Any] = {"scores": valid_in_json(results.means)}
-    if results.of_folders:
+    if results.of_sets:
         output["files"] = {row.name: valid_in_json(row.scores) for row in results.scored}
         output["errors"] = {row.name: row.error for row in results.rows if row.error}
     print(json.dumps({**output, "notes": results.all_notes}, indent=2, allow_nan=False))
@@ -91,7 +91,7 @@ def print_csv(results: Results) -> None:
     for row in results.rows:
         cells = [as_text(row.name), *(row.scores.get(name, "") for name in results.metrics)]
         (quoting_writer if ";" in row.name else writer).writerow(cells)
-    if results.of_folders and results.scored:
+    if results.of_sets and results.scored:
         writer.writerow([results.mean_label, *results.means.values()])
     for note in results.all_notes:
         report("note", note)

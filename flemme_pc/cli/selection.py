@@ -1,4 +1,4 @@
-"""Which metrics `compare` computes, and whether its files are clouds or images."""
+"""Which metrics `compare` computes."""
 
 import re
 from argparse import Namespace
@@ -8,40 +8,33 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from flemme_pc import config
+from flemme_pc.cli import kinds
 from flemme_pc.cli.arguments import CLOUD_METRICS, IMAGE_METRICS, MASK_METRICS
-from flemme_pc.cli.inputs import looks_like_labels, takes_labels
+from flemme_pc.cli.images import looks_like_labels, takes_labels
 from flemme_pc.config import Evaluator
-from flemme_pc.io.arrays import ARRAY_SUFFIXES, load_array
-from flemme_pc.io.images import IMAGE_SUFFIXES
-from flemme_pc.io.points import POINT_SUFFIXES, naming
+from flemme_pc.io.errors import naming
 from flemme_pc.metrics import METRICS, Metric, get_metric
 from flemme_pc.metrics.point_cloud import CloudMetric
 from flemme_pc.registry import keyed
-
-_CLOUD_OPTIONS = ("threshold", "normalize", "samples", "vertices", "plot")
-_IMAGE_OPTIONS = ("foreground_above", "channel_dim")
-# x, y and z alone, or with an intensity, normals or colours.
-_MOST_CLOUD_COLUMNS = 10
 
 
 def takes_clouds(metric: Metric) -> bool:
     return isinstance(metric, CloudMetric)
 
 
-def select(arguments: Namespace, targets: Sequence[Path], notes: list[str]) -> tuple[list[Evaluator], bool]:
+def select(
+    arguments: Namespace, xs: Sequence[Path], ys: Sequence[Path], notes: list[str]
+) -> tuple[list[Evaluator], bool]:
     """The evaluators, and whether the files are to be read as clouds."""
     chosen = _from_config(arguments) if arguments.config else _from_list(arguments.metrics or "", arguments)
-    are_clouds = _are_clouds(targets, chosen)
-    kind = "point clouds" if are_clouds else "images"
-    for option in _IMAGE_OPTIONS if are_clouds else _CLOUD_OPTIONS:
-        if getattr(arguments, option) is not None and getattr(arguments, option) is not False:
-            raise ValueError(f"--{option.replace('_', '-')} does not apply to {kind}")
+    are_clouds = kinds.are_clouds(xs, ys, any(map(_has_cloud_metric, chosen)) if chosen else None, arguments)
+    kinds.check_options(are_clouds, arguments)
+    kind = kinds.kind_name(are_clouds)
     if not chosen:
-        chosen = _from_list(CLOUD_METRICS if are_clouds else _image_defaults(targets), arguments)
+        chosen = _from_list(CLOUD_METRICS if are_clouds else _image_defaults(ys), arguments)
 
     suited = [each for each in chosen if _has_cloud_metric(each) == are_clouds]
     unsuited = ", ".join(name for each in chosen if each not in suited for name in each.metrics)
@@ -65,7 +58,14 @@ def parse_metrics(text: str) -> list[dict[str, Any]]:
         if not all("=" in option for option in options):
             raise ValueError(f"a metric's options are written NAME:option=value, got {item!r}")
         pairs = (option.split("=", 1) for option in options)
-        entries.append({"name": name.strip(), **{key: yaml.safe_load(value) for key, value in pairs}})
+        try:
+            entries.append(
+                {"name": name.strip(), **{key.strip(): yaml.safe_load(text) for key, text in pairs}}
+            )
+        except yaml.YAMLError as error:
+            raise ValueError(
+                f"an option's value must be a number, a word or a [list], got {item!r}"
+            ) from error
     return entries
 
 
@@ -95,29 +95,6 @@ def _from_config(arguments: Namespace) -> list[Evaluator]:
 
 def _has_cloud_metric(evaluator: Evaluator) -> bool:
     return any(map(takes_clouds, evaluator.metrics.values()))
-
-
-def _are_clouds(targets: Sequence[Path], chosen: list[Evaluator]) -> bool:
-    """Most extensions tell. NumPy files hold either, so there the metrics tell, or else the shape."""
-    suffixes = [path.suffix.lower() for path in targets]
-    arrays = [path for path in targets if path.suffix.lower() in ARRAY_SUFFIXES]
-    clouds = sum(suffix in POINT_SUFFIXES for suffix in suffixes) - len(arrays)
-    images = sum(suffix in IMAGE_SUFFIXES for suffix in suffixes) - len(arrays)
-    wanted = any(map(_has_cloud_metric, chosen))
-    if chosen and (arrays or (clouds and images)):
-        return wanted
-    for path in arrays if len(arrays) > max(clouds, images) else ():
-        with suppress(ValueError, OSError):  # reported when its pair is scored
-            return _looks_like_cloud(load_array(path))
-    return clouds >= images
-
-
-def _looks_like_cloud(array: np.ndarray) -> bool:
-    """Also true of flat and transposed clouds, so that they are refused instead of scored as images."""
-    shape = array.shape[1:] if array.ndim == 3 and len(array) == 1 else array.shape
-    if len(shape) != 2:
-        return bool(array.dtype.names)
-    return shape[1] == 3 or (array.dtype.kind == "f" and min(shape) <= _MOST_CLOUD_COLUMNS)
 
 
 def _image_defaults(targets: Sequence[Path]) -> str:

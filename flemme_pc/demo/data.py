@@ -8,8 +8,9 @@ import numpy as np
 from tqdm import tqdm
 
 from flemme_pc import io, shapes
+from flemme_pc.io.errors import naming
 from flemme_pc.io.folders import list_files
-from flemme_pc.io.points import MESH_SUFFIXES, naming
+from flemme_pc.io.points import MESH_SUFFIXES
 
 _TRAINING_CLOUDS = 1200
 _HELD_OUT_CLOUDS = 48

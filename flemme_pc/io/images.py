@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from flemme_pc._extras import require
 from flemme_pc.io.arrays import ARRAY_SUFFIXES, load_array
-from flemme_pc.io.points import naming
+from flemme_pc.io.errors import naming
+from flemme_pc.io.pictures import read_picture, read_tiff
 
 IMAGE_SUFFIXES = frozenset((".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", *ARRAY_SUFFIXES))
 _MOST_COLOUR_CHANNELS = 4
@@ -29,39 +29,18 @@ def read_image(path: str | PathLike, *, labels: bool = False, channel_dim: int |
         if suffix in ARRAY_SUFFIXES:
             image = _channels_first(load_array(path), channel_dim)
         elif suffix in (".tif", ".tiff"):
-            image = _without_opaque_alpha(_channels_first(_read_tiff(path), channel_dim))
+            image = _without_opaque_alpha(_channels_first(read_tiff(path), channel_dim))
         else:
-            image = _without_opaque_alpha(np.moveaxis(np.atleast_3d(_read_picture(path, labels)), -1, 0))
+            image = _without_opaque_alpha(np.moveaxis(np.atleast_3d(read_picture(path, labels)), -1, 0))
         if image.dtype.kind not in "biuf" or image.size == 0:
             raise ValueError(f"expected an image of real numbers, got {image.dtype} of shape {image.shape}")
         is_grey = len(image) == 3 and image.dtype.kind != "f" and (image == image[0]).all()
         return image[:1] if labels and is_grey else image
 
 
-def _read_picture(path: Path, labels: bool) -> np.ndarray:
-    pillow = require("PIL.Image", "files", "reading an image")
-    with path.open("rb") as file:
-        try:
-            picture = pillow.open(file)
-            if labels and picture.format == "JPEG":
-                raise ValueError("JPEG changes the values of labels: save them as PNG")
-            if picture.mode.startswith("RGB") and ";16" in str(picture.tile):
-                raise ValueError("16-bit colour would be read as 8-bit: save it as TIFF or NPY")
-            return np.array(picture.convert("RGB") if picture.mode == "P" and not labels else picture)
-        except (OSError, SyntaxError) as error:  # Pillow's errors for damaged data
-            raise ValueError("the file is empty, cut short or not an image") from error
-
-
-def _read_tiff(path: Path) -> np.ndarray:
-    tifffile = require("tifffile", "files", "reading a TIFF file")
-    with path.open("rb") as file:
-        try:
-            return tifffile.imread(file)
-        except Exception as error:  # each codec has errors of its own
-            raise ValueError(f"the file cannot be read as TIFF ({error})") from error
-
-
 def _channels_first(array: np.ndarray, channel_dim: int | None) -> np.ndarray:
+    if channel_dim is not None and not -array.ndim <= channel_dim < array.ndim:
+        raise ValueError(f"channel_dim must be an axis of shape {array.shape}, got {channel_dim}")
     if channel_dim is None and array.ndim >= 3:
         channel_dim = next((axis for axis in (-1, 0) if array.shape[axis] <= _MOST_COLOUR_CHANNELS), None)
     return array[None] if channel_dim is None else np.moveaxis(array, channel_dim, 0)

@@ -1,12 +1,12 @@
-"""Triangle meshes: building them from polygons, and sampling their surface."""
+"""Triangle meshes, and sampling their surface."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 Seed = int | np.random.Generator
+# Few enough for the temporaries to stay in the cache.
+_BLOCK = 8192
 
 
 class Mesh(NamedTuple):
@@ -16,75 +16,43 @@ class Mesh(NamedTuple):
     triangles: np.ndarray
 
     def sample(self, n: int, seed: Seed = 0) -> np.ndarray:
-        """`n` independent points, uniform by area, as an (n, 3) array of the vertices' dtype."""
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise ValueError(f"n must be a positive integer, got {n!r}")
-        corners = self.vertices[self.triangles].astype(np.float64)
-        corners = corners[np.isfinite(corners).all(axis=(1, 2))]
-        areas = np.linalg.norm(_normals(corners), axis=1)
-        if not areas.sum() > 0:
-            raise ValueError("there is no face with an area to sample")
+        """`n` independent points, uniform by area, as an (n, 3) float array of the vertices' precision."""
+        check_positive(n, "n")
         rng = np.random.default_rng(seed)
-        a, b, c = corners[rng.choice(len(areas), n, p=areas / areas.sum())].swapaxes(0, 1)
-        # The gaps between two sorted uniforms are uniform barycentric weights.
-        low, high = np.sort(rng.random((2, n, 1)), axis=0)
-        return (a + low * (b - a) + (high - low) * (c - a)).astype(self.vertices.dtype)
+        chosen = self.triangles.take(rng.choice(len(self.triangles), n, p=self._shares_of_area()), axis=0)
+        draws = rng.random((2, n))
+        points = np.empty((n, 3), np.result_type(self.vertices, np.float32))
+        for block in _blocks(n):
+            a, b, c = self._corners(chosen[block])
+            # The gaps between two sorted uniforms are uniform barycentric weights.
+            low, high = draws[:, block].min(axis=0), draws[:, block].max(axis=0)
+            points[block] = (a + low * (b - a) + (high - low) * (c - a)).T
+        return points
+
+    def _corners(self, triangles: np.ndarray) -> np.ndarray:
+        """(corner, axis, triangle), since NumPy is slow along an axis of length 3."""
+        return self.vertices.take(triangles, axis=0).transpose(1, 2, 0).astype(np.float64, order="C")
+
+    def _shares_of_area(self) -> np.ndarray:
+        areas = np.zeros(len(self.triangles))
+        with np.errstate(all="ignore"):
+            for block in _blocks(len(areas)):
+                corners = self._corners(self.triangles[block])
+                (x, y, z), (u, v, w) = corners[1:] - corners[0]
+                doubled = np.sqrt((y * w - z * v) ** 2 + (z * u - x * w) ** 2 + (x * v - y * u) ** 2)
+                np.copyto(areas[block], doubled, where=np.isfinite(corners).all(axis=(0, 1)))
+            total = areas.sum()
+        if not np.isfinite(total):
+            raise ValueError("the coordinates are too large for the faces' areas to be computed")
+        if total == 0:
+            raise ValueError("there is no face with an area to sample")
+        return areas / total
 
 
-def triangulate(vertices: np.ndarray, polygons: Iterable[Sequence[int]] | np.ndarray) -> np.ndarray:
-    """The (T, 3) triangles that cover the polygons, which may be concave and differ in size."""
-    by_size: dict[int, list] = defaultdict(list)
-    if isinstance(polygons, np.ndarray) and polygons.ndim == 2:
-        groups = [polygons]
-    else:
-        for polygon in polygons:
-            by_size[len(polygon)].append(polygon)
-        groups = [np.array(group) for group in by_size.values()]
-    triangles = [np.empty((0, 3), np.int64)]
-    for group in groups:
-        if group.size == 0 or group.shape[1] < 3:
-            continue
-        if group.min() < 0 or group.max() >= len(vertices):
-            raise ValueError(f"a face refers to a vertex that is not among the {len(vertices)} listed")
-        triangles.append(_triangulate_equal_sizes(vertices, group.astype(np.int64)))
-    return np.concatenate(triangles)
+def check_positive(value: int, name: str) -> None:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a positive integer, got {value!r}")
 
 
-def _normals(corners: np.ndarray) -> np.ndarray:
-    """Normals of (..., 3, 3) triangles, each twice as long as its triangle's area."""
-    return np.cross(corners[..., 1, :] - corners[..., 0, :], corners[..., 2, :] - corners[..., 0, :])
-
-
-def _triangulate_equal_sizes(vertices: np.ndarray, polygons: np.ndarray) -> np.ndarray:
-    if polygons.shape[1] == 3:
-        return polygons
-    fans = polygons[:, [(0, i, i + 1) for i in range(1, polygons.shape[1] - 1)]]
-    normals = _normals(vertices[fans].astype(np.float64))
-    facing = normals.sum(axis=1)
-    # A fan leaves its polygon exactly when one of its triangles faces backwards.
-    for i in np.flatnonzero((np.einsum("ptd,pd->pt", normals, facing) < 0).any(axis=1)):
-        fans[i] = polygons[i][_clip_ears(vertices[polygons[i]].astype(np.float64), facing[i])]
-    return fans.reshape(-1, 3)
-
-
-def _clip_ears(outline: np.ndarray, facing: np.ndarray) -> np.ndarray:
-    """Triangulate one concave polygon by cutting off convex corners that hold no other vertex."""
-
-    def is_ear(corner: np.ndarray) -> bool:
-        start, end = outline[corner], outline[np.roll(corner, -1)]
-        if _normals(start) @ facing < 0:
-            return False
-        others = outline[ring]
-        others = others[(others[:, None] != start).any(axis=2).all(axis=1)]
-        return not (np.cross(end - start, others[:, None] - start) @ facing >= 0).all(axis=1).any()
-
-    ring = np.arange(len(outline))
-    ears = []
-    while len(ring) > 3:
-        for _ in ring:  # a self-crossing outline may have no ear; any corner then serves
-            ring = np.roll(ring, -1)
-            if is_ear(ring[:3]):
-                break
-        ears.append(ring[:3])
-        ring = np.delete(ring, 1)
-    return np.array([*ears, ring])
+def _blocks(count: int) -> list[slice]:
+    return [slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)]

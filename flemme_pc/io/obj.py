@@ -1,38 +1,47 @@
 """Wavefront OBJ. Mesh libraries split or drop vertices to suit textures, so the lines are read here."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from flemme_pc.io.contents import Contents, parse_rows, read_text
+from flemme_pc.io.contents import Contents
+from flemme_pc.io.text import parse_lists, parse_rows, read_text, without_comments
+
+_VERTEX = r"v(?!\S)"
+_FACE = r"f[ \t]+(?=\S)"
 
 
 def read_obj(path: Path) -> Contents:
-    text = "\n" + read_text(path).replace("\\\n", " ")
-    return Contents(parse_rows(re.findall(r"\n[ \t]*v[ \t]+(.*)", text)), lambda: _polygons(text))
+    text = "\n" + without_comments(read_text(path))
+    text = text.replace("\\\n", " ") if "\\" in text else text
+    return Contents(parse_rows(re.findall(rf"\n[ \t]*{_VERTEX}(.*)", text)), lambda: _polygons(text))
 
 
-def _polygons(text: str) -> Iterator[list[int]] | np.ndarray:
-    text = re.sub(r"/\S*", "", text)  # texture and normal indices
-    faces = re.findall(r"\n[ \t]*f[ \t]+(\S.*)", text)
-    with suppress(ValueError):  # faces of one size, counted from the start, are a table
-        indices = np.loadtxt(faces, np.int64, ndmin=2) if faces else np.empty((0, 3), np.int64)
-        if indices.shape[1] >= 3 and (indices > 0).all():
-            return indices - 1
-    return _polygons_in_turn(text)
-
-
-def _polygons_in_turn(text: str) -> Iterator[list[int]]:
-    vertices_so_far = 0
-    for kind, fields in re.findall(r"\n[ \t]*([vf])[ \t]([^#\n]*)", text):
-        if kind == "v":
-            vertices_so_far += 1
-            continue
+def _polygons(text: str) -> Iterator[np.ndarray]:
+    text = re.sub(r"/\S*", "", text) if "/" in text else text  # texture and normal indices
+    vertices_so_far = None
+    for positions, indices in _index_lists(re.findall(rf"\n[ \t]*{_FACE}(.*)", text)):
         # Indices count from 1, or backwards from the latest vertex.
-        polygon = [i - 1 if i >= 0 else vertices_so_far + i for i in map(int, fields.split())]
-        if len(polygon) < 3:
-            raise ValueError(f"the face {fields!r} is cut short")
-        yield polygon
+        if indices.min() < 0:
+            vertices_so_far = _vertices_before_each_face(text) if vertices_so_far is None else vertices_so_far
+            indices = np.where(indices < 0, indices + vertices_so_far[positions, None] + 1, indices)
+        yield indices - 1
+
+
+def _index_lists(faces: list[str]) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+    with suppress(ValueError):  # faces of one size are a table
+        if faces and (table := np.loadtxt(faces, np.int64, ndmin=2)).shape[1] >= 3:
+            return [(np.arange(len(faces)), table)]
+    sizes = np.fromiter(map(len, map(str.split, faces)), np.int64, len(faces))
+    if (sizes < 3).any():
+        raise ValueError(f"the face {faces[sizes.argmin()].strip()[:80]!r} is cut short")
+    return parse_lists(faces, sizes)
+
+
+def _vertices_before_each_face(text: str) -> np.ndarray:
+    kinds = "".join(re.findall(rf"\n[ \t]*(?={_VERTEX}|{_FACE})(.)", text))
+    is_vertex = np.frombuffer(kinds.encode(), np.uint8) == ord("v")
+    return np.cumsum(is_vertex)[~is_vertex]

@@ -2,54 +2,42 @@
 
 import struct
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from flemme_pc._extras import require
-from flemme_pc.io.contents import (
-    Contents,
-    check_count,
-    check_only_padding,
-    find_axes,
-    narrow_if_lossless,
-    parse_rows,
-    split_rows,
-)
+from flemme_pc.io.contents import Contents, find_axes
+from flemme_pc.io.errors import check_count, check_only_padding, check_room, decoding
+from flemme_pc.io.text import is_count, narrow_if_lossless, parse_rest
 
 _KINDS = {"F": "f", "I": "i", "U": "u"}
+# Three bytes can stand for a run of 264.
+_MOST_LZF_RATIO = 88
+
+
+class _Header(NamedTuple):
+    axes: list[int]  # the fields x, y and z
+    types: list[np.dtype]  # of each field
+    repeats: list[int]  # the values that each field has
+    points: int
+    encoding: str
+    lines: int
 
 
 def read_pcd(path: Path) -> Contents:
     with path.open("rb") as file:
-        header = _read_header(file)
-        body = file.read()
-    try:
-        names = header["FIELDS"]
-        repeats = [int(count) for count in header.get("COUNT", ["1"] * len(names))]
-        types = [
-            np.dtype(f"<{_KINDS[t.upper()]}{int(s)}")
-            for t, s in zip(header["TYPE"], header["SIZE"], strict=True)
-        ]
-        widths = [dtype.itemsize * repeat for _, dtype, repeat in zip(names, types, repeats, strict=True)]
-        grid = int(header["WIDTH"][0]) * int(header.get("HEIGHT", ["1"])[0]) if "WIDTH" in header else None
-        count = int(header["POINTS"][0]) if "POINTS" in header or grid is None else grid
-        encoding = header["DATA"][0].lower()
-    except (LookupError, TypeError, ValueError) as error:
-        raise ValueError("the header needs FIELDS, SIZE and TYPE of one length, POINTS and DATA") from error
-    if grid is not None and grid != count:
-        raise ValueError(f"the header declares {count} points, but WIDTH × HEIGHT is {grid}")
-    axes = find_axes(names)
+        axes, types, repeats, count, encoding, lines = _read_header(file)
+        body = b"" if encoding == "ascii" else file.read()
+    if encoding == "ascii":
+        points = parse_rest(path, lines, [sum(repeats[:axis]) for axis in axes], width=sum(repeats))
+        check_count(len(points), count)
+        is_single = all(types[axis] == np.float32 for axis in axes)
+        return Contents(narrow_if_lossless(points) if is_single else points)
     if count == 0:
         return Contents(np.empty((0, 3)))
 
-    if encoding == "ascii":
-        rows = split_rows(body.decode("latin-1"))
-        check_count(len(rows), count)
-        points = parse_rows(rows, [sum(repeats[:axis]) for axis in axes], width=sum(repeats))
-        is_single = all(types[axis] == np.float32 for axis in axes)
-        return Contents(narrow_if_lossless(points) if is_single else points)
-
+    widths = [dtype.itemsize * repeat for dtype, repeat in zip(types, repeats, strict=True)]
     record = sum(widths)
     if encoding == "binary":
         check_count(min(len(body) // record, count), count)
@@ -63,14 +51,43 @@ def read_pcd(path: Path) -> Contents:
     return Contents(np.stack(columns, axis=-1))
 
 
-def _read_header(file: BinaryIO) -> dict[str, list[str]]:
-    header = {}
-    for line in file:
+def _read_entries(file: BinaryIO) -> tuple[dict[str, list[str]], int]:
+    """The header's values by keyword, and its number of lines."""
+    entries = {}
+    for number, line in enumerate(file, 1):
+        if b"\r" in line.rstrip():
+            raise ValueError("the header's lines must end in LF or CR LF, not in CR alone")
         key, *values = line.decode("utf-8-sig", errors="replace").split() or [""]
-        header[key.upper()] = values
-        if "DATA" in header:
-            return header
+        entries[key.upper()] = values
+        if "DATA" in entries:
+            return entries, number
     raise ValueError("the file is cut short or is not a PCD: the header has no DATA line")
+
+
+def _read_header(file: BinaryIO) -> _Header:
+    entries, lines = _read_entries(file)
+
+    def counts(key: str, default: list[int]) -> list[int]:
+        if not all(map(is_count, entries.get(key, []))):
+            raise ValueError(f"{key} must hold whole numbers, got {' '.join(entries[key])[:80]!r}")
+        return [int(value) for value in entries.get(key, [])] or default
+
+    names = entries.get("FIELDS", [])
+    repeats, sizes = counts("COUNT", [1] * len(names)), counts("SIZE", [])
+    grid = [width * counts("HEIGHT", [1])[0] for width in counts("WIDTH", [])]
+    declared = counts("POINTS", grid)
+    try:
+        fields = zip(entries["TYPE"], sizes, names, repeats, strict=True)
+        types = [np.dtype(f"<{_KINDS[kind.upper()]}{size}") for kind, size, _, _ in fields]
+        header = _Header([], types, repeats, declared[0], entries["DATA"][0].lower(), lines)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError("the header needs FIELDS, SIZE and TYPE of one length, POINTS and DATA") from error
+    if grid and grid[0] != declared[0]:
+        raise ValueError(f"the header declares {declared[0]} points, but WIDTH × HEIGHT is {grid[0]}")
+    axes = find_axes(names)
+    if any(repeats[axis] != 1 for axis in axes):
+        raise ValueError(f"x, y and z must each have a COUNT of 1, got {[repeats[axis] for axis in axes]}")
+    return header._replace(axes=axes)
 
 
 def _decompress(body: bytes, count: int, record: int) -> bytes:
@@ -78,8 +95,10 @@ def _decompress(body: bytes, count: int, record: int) -> bytes:
     packed, unpacked = struct.unpack_from("<II", body.ljust(8, b"\0"))
     if len(body) < 8 + packed:
         raise ValueError("the file is cut short inside its compressed data")
+    check_room(packed * _MOST_LZF_RATIO // record, count, "points")
     check_count(unpacked // record, count)
-    data = lzf.decompress(body[8 : 8 + packed], unpacked)
+    with decoding("PCD"):
+        data = lzf.decompress(body[8 : 8 + packed], unpacked)
     if data is None or len(data) != count * record:
         raise ValueError("the compressed data is damaged")
     return data

@@ -1,7 +1,6 @@
 """Point clouds and meshes from a file of any supported format."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
@@ -9,13 +8,16 @@ import numpy as np
 
 from flemme_pc.io.arrays import ARRAY_SUFFIXES, read_array, read_stack
 from flemme_pc.io.contents import Contents
-from flemme_pc.io.lidar import read_las, read_sweep
-from flemme_pc.io.mesh import Mesh, Seed, triangulate
+from flemme_pc.io.errors import naming
+from flemme_pc.io.las import read_las
+from flemme_pc.io.mesh import Mesh, Seed
 from flemme_pc.io.obj import read_obj
 from flemme_pc.io.off import read_off
 from flemme_pc.io.pcd import read_pcd
 from flemme_pc.io.ply import read_ply
+from flemme_pc.io.polygons import triangulate
 from flemme_pc.io.stl import read_stl
+from flemme_pc.io.sweep import read_sweep
 from flemme_pc.io.table import read_table
 
 _READERS: dict[str, Callable[[Path], Contents]] = {
@@ -57,19 +59,10 @@ def drop_non_finite(points: np.ndarray) -> np.ndarray:
     finite = np.isfinite(points)
     if finite.all():
         return points
-    points = points[finite.all(axis=1)]
+    points = points.compress(finite[:, 0] & finite[:, 1] & finite[:, 2], axis=0)
     if len(points) == 0:
         raise ValueError("every point is NaN or infinite")
     return points
-
-
-@contextmanager
-def naming(path: str | PathLike) -> Iterator[None]:
-    """Put the file's name before the message of any `ValueError`."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
 
 
 def read_contents(path: Path) -> Contents:
@@ -77,7 +70,8 @@ def read_contents(path: Path) -> Contents:
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         raise ValueError(f"the extension must be one of {' '.join(_READERS)}, got {path.suffix!r}")
-    return _as_floats(reader(path))
+    with np.errstate(all="ignore"):  # NaN and inf are placeholders
+        return _as_floats(reader(path))
 
 
 def read_all_contents(path: Path) -> list[Contents]:

@@ -2,16 +2,19 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from flemme_pc.io.contents import AXES, is_number
+from flemme_pc.io.contents import AXES
+from flemme_pc.io.text import is_count, is_number
 
 # In order of preference where two split a line equally well. None is any run of white space.
 _DELIMITERS = (";", ",", "|", "\t", None)
+_LONGEST_LINE = 100_000
 # A spreadsheet's #N/A or #DIV/0! is a bad value, not a comment.
 _COMMENT = re.compile(r"^\s*(#(?!N/A|[A-Z/0]+[!?])|//|%)+")
 _BLANK = re.compile(rf'{_COMMENT.pattern}|[\s,;|"]*$')
-_UNIT = re.compile(r" ?(\([^)]*\)|\[[^]]*\])")
+_UNIT = re.compile(r" ?(\([^()]*\)|\[[^][]*\])")
 # Loose on purpose: a damaged first row must fail as data, not be skipped as a title.
 _NUMBER_LIKE = re.compile(r"\W?[.,]?\d[^:/]*")
 _AFFIX = r"(?:pos|position|point|points|coord|coordinate|vertex|location|m|mm|cm)"
@@ -33,11 +36,11 @@ class Layout(NamedTuple):
     declared: int | None  # the number of points, where a line declares it
 
 
-def find_layout(lines: list[str]) -> Layout:
+def find_layout(lines: Iterable[str]) -> Layout:
     """Skip titles and comments up to the first row of numbers, noting a header and a count on the way."""
     header, last_text, count = None, "", None
     for start, line in enumerate(lines):
-        if line.strip(" \t,;").isdigit():
+        if is_count(line.strip(" \t,;")):
             count = int(line.strip(" \t,;"))
             continue
         delimiter = max(_DELIMITERS, key=lambda delimiter: _count_numbers(split_cells(line, delimiter)))
@@ -59,6 +62,8 @@ def find_layout(lines: list[str]) -> Layout:
 
 
 def split_cells(line: str, delimiter: str | None) -> list[str]:
+    if len(line) > _LONGEST_LINE:
+        raise ValueError(f"a line of {len(line)} characters cannot be one point: {line[:40]!r}")
     if '"' in line:
         text = line if delimiter else " ".join(line.split())
         cells = next(csv.reader([text], delimiter=delimiter or " ", skipinitialspace=True))
@@ -69,9 +74,10 @@ def split_cells(line: str, delimiter: str | None) -> list[str]:
 
 def trim(cells: list[str]) -> list[str]:
     """Without the empty cells that trailing delimiters leave."""
-    while cells and not cells[-1]:
-        cells = cells[:-1]
-    return cells
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]
 
 
 def is_blank(line: str) -> bool:
@@ -108,7 +114,8 @@ def _names(line: str, delimiter: str | None) -> list[str]:
     if _numbers_columns(names):
         return ["", *AXES, *names[4:]]
     meanings = [m[1] if (m := _SPELLED_OUT.fullmatch(name)) else _SYNONYMS.get(name, name) for name in names]
-    return [name if meaning in names else meaning for name, meaning in zip(names, meanings, strict=True)]
+    taken = set(names)
+    return [name if meaning in taken else meaning for name, meaning in zip(names, meanings, strict=True)]
 
 
 def _choose_axes(
@@ -116,7 +123,7 @@ def _choose_axes(
 ) -> list[int] | None:
     """The columns that the header calls x, y and z, or None where the first three are to be taken."""
     width = len(trim(row))
-    listed = ", ".join(names)
+    listed = ", ".join(names)[:200]
     if any(names.count(axis) != 1 for axis in AXES):
         is_header = len(names) == width and (not is_comment or {"x", "y"} <= set(names))
         if is_header and ((width > 3 and delimiter) or any(axis in names for axis in AXES)):

@@ -46,21 +46,35 @@ def render(
     reach = int(radius * _OVERSAMPLING)
     rows, columns = height * _OVERSAMPLING, width * _OVERSAMPLING
 
-    far_to_near = np.argsort(projected[:, 2])
-    pixels = (projected[far_to_near, :2] - (frame[0, 0], frame[1, 1])) * (1, -1) * (columns / span[0])
-    shown = ((pixels >= 0) & (pixels < (columns, rows))).all(axis=1)
-    column, row = pixels[shown].astype(np.intp).T
-    # Each pixel holds the depth rank of the nearest point, counted from 1, so that a maximum hides the rest.
-    centres = np.zeros((rows + 2 * reach, columns + 2 * reach), np.int32)
-    np.maximum.at(centres, (row + reach, column + reach), np.arange(1, len(row) + 1, dtype=np.int32))
+    pixels = (projected[:, :2] - (frame[0, 0], frame[1, 1])) * (1, -1) * (columns / span[0])
+    across, down = pixels.T
+    shown = np.flatnonzero((across >= 0) & (across < columns) & (down >= 0) & (down < rows))
+    far_to_near = shown[np.argsort(projected[shown, 2])]
+    # Pixels are numbered along the rows of a canvas that has room for the discs at its edge.
+    stride = columns + 2 * reach
+    column, row = pixels[far_to_near].astype(np.intp).T + reach
+    disc = np.argwhere(np.ones((2 * reach + 1,) * 2)) - reach
+    disc = disc[np.hypot(*disc.T) <= radius * _OVERSAMPLING]
+    canvas = _stamp((rows + 2 * reach) * stride, row * stride + column, disc @ (stride, 1))
+    codes = canvas.reshape(-1, stride)[reach : reach + rows, reach : reach + columns]
 
-    ranks, light = np.zeros((rows, columns), np.int32), np.ones((rows, columns), np.float32)
-    for down, across in np.ndindex(2 * reach + 1, 2 * reach + 1):
-        offset = (np.array([down, across]) - reach) / (radius * _OVERSAMPLING)
-        if offset @ offset <= 1:
-            shifted = centres[down : down + rows, across : across + columns]
-            light[shifted > ranks] = 1 - relief * np.linalg.norm(offset - 0.35) ** 2 / 2.25
-            np.maximum(ranks, shifted, out=ranks)
-    palette = np.concatenate([np.ones((1, 3)), colours[far_to_near[shown]]], dtype=np.float32)
-    image = palette[ranks] * light[..., None]
-    return image.reshape(height, _OVERSAMPLING, width, _OVERSAMPLING, 3).mean(axis=(1, 3))
+    palette = np.concatenate([np.ones((1, 3)), colours[far_to_near]], dtype=np.float32)
+    light = (1 - relief * np.square(disc / (radius * _OVERSAMPLING) - 0.35).sum(axis=1) / 2.25).astype(
+        np.float32
+    )
+    image = np.zeros((height, width, 3), np.float32)
+    for i, j in np.ndindex(_OVERSAMPLING, _OVERSAMPLING):
+        rank, place = np.divmod(codes[i::_OVERSAMPLING, j::_OVERSAMPLING], len(disc))
+        image += palette.take(rank, axis=0) * np.where(rank > 0, light.take(place), 1)[..., None]
+    return image / _OVERSAMPLING**2
+
+
+def _stamp(size: int, centres: np.ndarray, disc: np.ndarray) -> np.ndarray:
+    """For each pixel, `rank * len(disc) + place in the disc` of the last disc on it. Ranks count from 1."""
+    canvas = np.zeros(size, np.int64)
+    np.maximum.at(canvas, centres, np.arange(1, len(centres) + 1) * len(disc))
+    centres = np.flatnonzero(canvas)  # each once and in order, however many points there are
+    codes = canvas[centres]
+    for place, offset in enumerate(disc):
+        canvas[centres + offset] = np.maximum(canvas[centres + offset], codes + place)
+    return canvas

@@ -189,3 +189,31 @@ def test_an_error_is_one_line(arguments, cause, capsys, monkeypatch):
     assert main(["compare", *arguments.split()]) == 1
     out, err = capsys.readouterr()
     assert out == "" and err.count("\n") == 1 and cause in err
+
+
+@pytest.mark.parametrize(
+    "stack",
+    [
+        shapes.sample_shapes(8, 64),
+        np.tile(shapes.sample_shapes(8, 64), 2),
+        shapes.sample_shapes(8, 64).swapaxes(1, 2),
+        np.rint(100 * shapes.sample_shapes(8, 64)).astype(int),
+    ],
+    ids=["plain", "normals", "transposed", "voxels"],
+)
+def test_a_stack_of_clouds_is_never_taken_for_an_image(stack, capsys):
+    np.save("x.npy", stack)
+    assert main(["compare", "x.npy", "x.npy"]) == 1
+    assert "may be 8 clouds or one image: give --metrics" in capsys.readouterr().err
+
+
+def test_stacks_pair_up_cloud_by_cloud(capsys):
+    np.save("x.npy", [X, X + 1, X * np.nan])
+    np.savez("y.npz", points=[Y, 2 * Y, Y])
+    assert main(["compare", "x.npy", "y.npz", "--threshold", "0.01", "--json"]) == 1
+    output = json.loads(capsys.readouterr().out)
+    expected = {"x.npy[0]": by_scipy(X, Y), "x.npy[1]": by_scipy(X + 1, 2 * Y)}
+    assert output["files"] == {name: pytest.approx(scores) for name, scores in expected.items()}
+    assert output["errors"] == {"x.npy[2]": "x.npy[2]: every point is NaN or infinite"}
+    assert main(["compare", "x.npy", "y.xyz", "--metrics", "CD"]) == 1
+    assert "x.npy holds 3 and y.xyz 1" in capsys.readouterr().err

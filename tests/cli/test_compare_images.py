@@ -99,3 +99,10 @@ def test_a_folder_settles_the_class_rule_once_and_reports_infinities(capsys):
 )
 def test_what_cannot_be_scored_as_a_mask_is_refused(name, prediction, cause, capsys):
     assert cause in compare(capsys, {name: prediction, "y.png": TRUTH}, status=1)
+
+
+@pytest.mark.parametrize("options", ["--metrics MSE", "--channel-dim 2"])
+def test_an_option_says_that_floats_of_three_columns_are_an_image(options, capsys):
+    y = np.random.default_rng(0).random((20, 24, 3))
+    scores = compare(capsys, {"x.npy": y / 2, "y.npy": y}, *options.split())["scores"]
+    assert scores["MSE"] == pytest.approx(np.mean(y**2) / 4)

@@ -1,12 +1,12 @@
 """Small stand-ins for the files and objects that the examples take to be the reader's own."""
 
-import laspy
 import numpy as np
+import pytest
 import torch
-import trimesh
-from PIL import Image
 
 from flemme_pc import shapes
+
+laspy, trimesh, Image = map(pytest.importorskip, ("laspy", "trimesh", "PIL.Image"))
 
 
 def write_files(folder):

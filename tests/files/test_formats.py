@@ -1,41 +1,18 @@
 """Each format, as another library or a few lines of text write it."""
 
+import multiprocessing
 import pickle
 import sys
 
 import numpy as np
 import pytest
+from file_samples import records, write_las, write_pcd, write_ply
 
 from flemme_pc import io
+from flemme_pc.io.folders import list_files
 
 CLOUD = np.random.default_rng(0).normal(size=(50, 3)).astype(np.float32)
 SURVEY = np.round(CLOUD * 10.0 + np.array([665187.0, 5648349.0, 241.0]), 3)
-
-
-def records(points):
-    return np.rec.fromarrays(
-        [points[:, 2], np.arange(len(points), dtype="u1"), *points.T[:2]], names="z,i,x,y"
-    )
-
-
-def write_ply(path, points, **options):
-    plyfile = pytest.importorskip("plyfile")
-    plyfile.PlyData([plyfile.PlyElement.describe(records(points), "vertex")], **options).write(path)
-
-
-def write_pcd(path, points, encoding):
-    pypcd4 = pytest.importorskip("pypcd4")
-    table = records(points)
-    names = table.dtype.names
-    cloud = pypcd4.PointCloud.from_points([table[n] for n in names], names, [table[n].dtype for n in names])
-    cloud.save(path, encoding=pypcd4.Encoding(encoding))
-
-
-def write_las(path, points):
-    las = pytest.importorskip("laspy").create(point_format=6)
-    las.change_scaling(scales=np.full(3, 0.001), offsets=points.min(axis=0).round())
-    las.xyz = points
-    las.write(path)
 
 
 WRITERS = {
@@ -110,6 +87,7 @@ REFUSED = [
     ("a.npy", lambda path: np.save(path, np.stack([CLOUD] * 2)), r"got \(2, 50, 3\)"),
     ("a.npy", lambda path: np.save(path, CLOUD[:0]), "no points"),
     ("a.npz", lambda path: np.savez(path, partial=CLOUD, full=CLOUD), "among partial, full"),
+    ("a.npz", lambda path: np.savez(path, x=[1], y=[1, 2], z=[1]), "equally many"),
     ("a.bin", lambda path: CLOUD[:48].tofile(path), "reflectances are negative"),
     ("a.bin", lambda path: CLOUD.tofile(path), "600 bytes"),
     ("a.pcd", lambda path: path.write_text(PCD.format(0)), "no points"),
@@ -130,10 +108,55 @@ def test_errors_name_the_file_and_the_cause(name, write, cause, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "module"),
-    [("little.ply", "plyfile"), ("packed.pcd", "lzf"), ("a.las", "laspy"), ("a.laz", "lazrs")],
+    [("packed.pcd", "lzf"), ("a.las", "laspy"), ("a.laz", "lazrs")],
 )
 def test_a_missing_library_names_the_extra(name, module, tmp_path, monkeypatch):
     WRITERS.get(name, write_las)(tmp_path / name, np.repeat(SURVEY, 5, axis=0))
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf"needs {module}: pip install 'flemme_pc\[files\]'"):
         io.read_points(tmp_path / name)
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("name", ["little.ply", "text.ply"])
+def test_a_ply_header_with_any_line_ends_and_accented_comments(name, line_end, tmp_path):
+    path, points = tmp_path / name, CLOUD.copy()
+    points[0, 2] = np.frombuffer(b"\n\n\n?", np.float32)[0]  # the first bytes of a binary body
+    WRITERS[name](path, points)
+    header, end, body = path.read_bytes().partition(b"end_header\n")
+    header = header.replace(b"element", "comment Tür end_header\nelement".encode())
+    path.write_bytes((header + end).replace(b"\n", line_end) + body)
+    np.testing.assert_array_equal(io.read_points(path), points, strict=True)
+
+
+@pytest.mark.parametrize("point_format", range(11))
+def test_laz_of_every_point_format_and_several_chunks(point_format, tmp_path):
+    points = np.tile(SURVEY, (1001, 1))
+    write_las(tmp_path / "a.laz", points, point_format, extra="u2")
+    np.testing.assert_allclose(io.read_points(tmp_path / "a.laz"), points, rtol=0, atol=1e-8)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_laz_in_a_worker_forked_after_the_parent_read_one(tmp_path):
+    write_las(tmp_path / "a.laz", np.tile(SURVEY, (1001, 1)))
+    points = io.read_points(tmp_path / "a.laz")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        np.testing.assert_array_equal(pool.apply_async(io.read_points, [tmp_path / "a.laz"]).get(20), points)
+
+
+def test_an_stl_gives_each_vertex_once(tmp_path):
+    corners = np.random.default_rng(0).choice(np.array([-1, -0.0, 0, 1], "f4"), (500, 3, 3))
+    facets = np.zeros(500, [("normal", "f4", 3), ("corners", "f4", (3, 3)), ("attribute", "u2")])
+    facets["corners"] = corners
+    (tmp_path / "a.stl").write_bytes(bytes(80) + (500).to_bytes(4, "little") + facets.tobytes())
+    vertices, triangles = io.read_mesh(tmp_path / "a.stl")
+    assert len(vertices) == 27
+    np.testing.assert_array_equal(vertices[triangles], corners)
+
+
+def test_a_link_back_up_does_not_list_files_again(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/a.ply").touch()
+    (tmp_path / "sub/up").symlink_to(tmp_path)
+    assert list_files(tmp_path) == [tmp_path / "sub/a.ply"]

@@ -51,3 +51,29 @@ def test_an_image_cut_short_raises(name, share, tmp_path):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(ValueError, match=name):
         io.read_image(path)
+
+
+def test_a_volume_cut_between_pages_raises(tmp_path):
+    first, *rest = map(Image.fromarray, VOLUME)
+    first.save(tmp_path / "a.tif", save_all=True, append_images=rest)
+    with tifffile.TiffFile(tmp_path / "a.tif") as file:
+        end = file.pages[4].offset
+    (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:end])
+    with pytest.raises(ValueError, match=r"a\.tif: the file is cut short"):
+        io.read_image(tmp_path / "a.tif")
+
+
+def test_slices_appended_one_by_one_are_a_volume(tmp_path):
+    for number in range(6):
+        tifffile.imwrite(tmp_path / "a.tif", DEEP + number, append=True)
+    expected = DEEP + np.arange(6, dtype=np.uint16)[None, :, None, None]
+    np.testing.assert_array_equal(io.read_image(tmp_path / "a.tif"), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("saved", "expected"), [([COLOUR], COLOUR.transpose(2, 0, 1)), (VOLUME, VOLUME[None])]
+)
+def test_lzw_needs_no_further_library(saved, expected, tmp_path):
+    first, *rest = map(Image.fromarray, saved)
+    first.save(tmp_path / "a.tif", compression="tiff_lzw", save_all=True, append_images=rest)
+    np.testing.assert_array_equal(io.read_image(tmp_path / "a.tif"), expected, strict=True)

@@ -41,6 +41,8 @@ SAVED = {
     "empty labels": table("{},{},{},", "x,y,z,label\n"),
     "other names": table("{},{},{}", "a,b,c\n"),
     "scans of a pts": table("1\n{} {} {} -7 1 2 3"),
+    "a label of two lines": table('{},{},{},"a\nb"', "x,y,z,label\n"),
+    "inch marks": table('{},{},{},5" pipe', "x,y,z,label\n"),
     "typographic minus": table("{} {} {}").replace("-", "−"),
 }
 
@@ -70,6 +72,8 @@ REFUSED = [
     ('"x" "y" "z"\n"1" 0.5 0.5 0.5\n', "names 3 columns .* first row has 4"),
     ("1,234\t5\t6\n", "'1,234' on line 1 may mark decimals or thousands"),
     ("1.234;5,5;6\n", "decimals or thousands"),
+    ("1.000;5;6\n7;8;9\n1,5;2;3\n", "'1,5' on line 3 may mark"),
+    ("1,5;2;3\n7;8;9\n1.000;5;6\n", "'1,5' on line 1 may mark"),
     ("1,234.5;5;6\n7;8;9\n", "line 1 has '1,234.5'"),
     (table("{i},{},{},{}"), "first column counts the rows"),
     (table("{},{},{}", "0,1,2\n"), "pandas' column numbers"),
@@ -87,3 +91,15 @@ def test_damaged_and_ambiguous_tables_name_the_cause(text, cause, tmp_path):
     path.write_bytes(text.encode("latin-1"))
     with pytest.raises(ValueError, match=rf"cloud\.txt: .*{cause}"):
         io.read_points(path)
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_where_a_block_of_lines_ends_makes_no_difference(form, tmp_path, monkeypatch):
+    monkeypatch.setattr("flemme_pc.io.table._BLOCK_CHARACTERS", 1)
+    test_tables_read_as_people_save_them(form, tmp_path)
+
+
+@pytest.mark.parametrize(("text", "cause"), REFUSED)
+def test_nor_does_it_to_an_error(text, cause, tmp_path, monkeypatch):
+    monkeypatch.setattr("flemme_pc.io.table._BLOCK_CHARACTERS", 1)
+    test_damaged_and_ambiguous_tables_name_the_cause(text, cause, tmp_path)

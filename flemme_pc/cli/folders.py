@@ -1,4 +1,4 @@
-"""Pairing the files of two folders by name."""
+"""Choosing the files of folders, and pairing them by name."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +12,19 @@ class FilePair(NamedTuple):
     name: str
     x: Path | None
     y: Path | None
+
+
+def keep_suffixes(
+    folders: Sequence[tuple[Path, list[Path]]], suffixes: frozenset[str], notes: list[str]
+) -> list[list[Path]]:
+    """Of each folder's files, those of the wanted kind. The others are counted in a note."""
+    if others := [path for _, paths in folders for path in paths if path.suffix.lower() not in suffixes]:
+        notes.append(f"files of other kinds are left out: {len(others)}, such as {others[0]}")
+    kept = [[path for path in paths if path.suffix.lower() in suffixes] for _, paths in folders]
+    for (folder, _), paths in zip(folders, kept, strict=True):
+        if not paths:
+            raise ValueError(f"{folder} holds no file that ends in {' '.join(sorted(suffixes))}")
+    return kept
 
 
 def pair_by_name(x_folder: Path, xs: Sequence[Path], y_folder: Path, ys: Sequence[Path]) -> list[FilePair]:

@@ -1,0 +1,116 @@
+"""PNG, JPEG and BMP through Pillow, and TIFF through tifffile."""
+
+import logging
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flemme_pc._extras import require
+from flemme_pc.io.errors import MOST_DEFLATE_RATIO, FileError, check_room, decoding
+
+_PLUGINS = {b"\x89P": "Png", b"\xff\xd8": "Jpeg", b"BM": "Bmp"}
+_PNG_BIT_DEPTH_AT = 24
+# By TIFF's code of a compression: none, LZW, deflate under two codes, PackBits. Others have no useful bound.
+_MOST_TIFF_RATIOS = {1: 1, 5: 2731, 8: MOST_DEFLATE_RATIO, 32946: MOST_DEFLATE_RATIO, 32773: 64}
+
+
+def read_picture(path: Path, labels: bool) -> np.ndarray:
+    """(H, W) or (H, W, C). With `labels`, a palette gives its indices."""
+    data = path.read_bytes()
+    with decoding("image data"):
+        picture = _open_picture(data)
+        if labels and picture.format in ("JPEG", "MPO"):
+            raise FileError("JPEG changes the values of labels: save them as PNG")
+        if picture.mode.startswith("RGB") and ";16" in str(picture.tile):
+            raise FileError("16-bit colour would be read as 8-bit: save it as TIFF or NPY")
+        is_coded = picture.mode == "CMYK" or (picture.mode == "P" and not labels)
+        return np.array(picture.convert("RGB") if is_coded else picture)
+
+
+def _open_picture(data: bytes) -> Any:
+    """Pillow's own guard refuses every large image. This one refuses those that their file cannot hold."""
+    pillow = require("PIL.Image", "files", "reading an image")
+    if (plugin := _PLUGINS.get(data[:2])) is None:
+        try:
+            return pillow.open(BytesIO(data))
+        except pillow.UnidentifiedImageError as error:
+            raise FileError("the file is empty or is not an image") from error
+    module = require(f"PIL.{plugin}ImagePlugin", "files", "reading an image")
+    picture = getattr(module, f"{plugin}ImageFile")(BytesIO(data))
+    # JPEG spends at least a bit on 64 pixels, and BMP two bytes on a run of 255: less than deflate gains.
+    bits = data[_PNG_BIT_DEPTH_AT] * len(picture.getbands()) if plugin == "Png" else 8
+    check_room(8 * len(data) * MOST_DEFLATE_RATIO // bits, math.prod(picture.size), "pixels")
+    return picture
+
+
+def read_tiff(path: Path) -> np.ndarray:
+    tifffile = require("tifffile", "files", "reading a TIFF file")
+    data = path.read_bytes()
+    with decoding("TIFF"), _failing_on_logged_errors("tifffile"), tifffile.TiffFile(BytesIO(data)) as file:
+        if not file.series:
+            raise FileError("the file holds no image")
+        # Slices that were appended one by one are a series each. A smaller series is a thumbnail.
+        first = file.series[0]
+        stack = [each for each in file.series if (each.shape, each.dtype) == (first.shape, first.dtype)]
+        _check_tiff_size(stack, len(data))
+        if first.keyframe.compression in tifffile.TIFF.DECOMPRESSORS:
+            arrays = [each.asarray() for each in stack]
+        else:
+            arrays = [_decode_with_pillow(each, data) for each in stack]
+    return arrays[0] if len(arrays) == 1 else np.stack(arrays)
+
+
+def _check_tiff_size(stack: list[Any], size: int) -> None:
+    for series in stack:
+        page = series.keyframe
+        if ratio := _MOST_TIFF_RATIOS.get(page.compression):
+            check_room(
+                8 * size * ratio // np.min(page.bitspersample).item(), series.size * len(stack), "values"
+            )
+        if series.dataoffset is not None:  # one uncompressed run, as in ImageJ's stacks
+            continue
+        for each in series.pages:  # tifffile would fill what is missing with zeros
+            if each is None:
+                raise FileError("the file is cut short, or some of its pages are in other files")
+            check_room(len(each.dataoffsets), math.prod(page.chunked), "strips or tiles")
+            ends = map(sum, zip(each.dataoffsets, each.databytecounts, strict=True))
+            check_room(size, max(ends), "bytes")
+
+
+def _decode_with_pillow(series: Any, data: bytes) -> np.ndarray:
+    """LZW, which OpenCV writes by default, and the other codecs that tifffile lacks without imagecodecs."""
+    picture = require("PIL.Image", "files", "reading this TIFF file").open(BytesIO(data))
+    pages = []
+    for page in series.pages:
+        picture.seek(page.index)
+        pages.append(np.array(picture))
+        is_inverted = page.keyframe.photometric == 0  # Pillow would swap black and white
+        if (pages[-1].shape, pages[-1].dtype.name) != (page.shape, page.dtype.name) or is_inverted:
+            raise FileError("this kind of compressed TIFF needs imagecodecs: pip install imagecodecs")
+    return np.reshape(pages, series.shape)
+
+
+@contextmanager
+def _failing_on_logged_errors(library: str) -> Iterator[None]:
+    """tifffile only logs a broken chain of pages, and returns those before the break."""
+    messages, thread = [], threading.get_ident()
+
+    def keep(record: logging.LogRecord) -> bool:
+        is_damage = record.levelno >= logging.ERROR and record.thread == thread
+        if is_damage and "Tag" not in record.getMessage():  # a bad tag alone is skipped, and does no harm
+            messages.append(record.getMessage())
+        return True
+
+    logging.getLogger(library).addFilter(keep)
+    try:
+        yield
+    finally:
+        logging.getLogger(library).removeFilter(keep)
+    if messages:
+        raise ValueError(messages[0])
