@@ -2,12 +2,14 @@
 
 import difflib
 import inspect
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, TypeVar
 
 Built = TypeVar("Built")
 Entry = Mapping[str, Any] | str
 DATA_FORMS = ("img", "pcd")
+_TOO_LARGE = 2**63  # for torch to take as an integer
 
 
 def find_name(name: object, known: Iterable[str], what: str) -> str:
@@ -36,12 +38,12 @@ def keyed(
 ) -> dict[str, Entry]:
     """The entries by result key: the name as it is known, then "HD_2", "HD_3" … for repeats."""
     by_key: dict[str, Entry] = {}
+    repeats: Counter[str] = Counter()
     for entry in entries:
         key = name = find_name(split_entry(entry, what)[0], known, what)
-        count = 1
         while key in by_key or key in taken:
-            count += 1
-            key = f"{name}_{count}"
+            repeats[name] += 1
+            key = f"{name}_{repeats[name] + 1}"
         by_key[key] = entry
     return by_key
 
@@ -50,13 +52,13 @@ def number_if_numeric(value: Any) -> Any:
     """Turn text such as "1e-8", which YAML 1.1 does not take for a number, into one; in lists too."""
     if isinstance(value, list):
         return [number_if_numeric(item) for item in value]
-    if not isinstance(value, str):
+    if not (isinstance(value, str) or (isinstance(value, int) and abs(value) >= _TOO_LARGE)):
         return value
     try:
-        number = float(value)
+        number = float(str(value))
     except ValueError:
         return value
-    return int(number) if number.is_integer() else number
+    return int(number) if number.is_integer() and abs(number) < _TOO_LARGE else number
 
 
 def build(entry: Entry, factories: Mapping[str, Callable[..., Built]], what: str, **defaults: Any) -> Built:
@@ -73,10 +75,3 @@ def build(entry: Entry, factories: Mapping[str, Callable[..., Built]], what: str
 def channel_axis(data_form: str) -> int:
     """Where a batch of images ("img") or of point clouds ("pcd") keeps its channels."""
     return 1 if find_name(data_form, DATA_FORMS, "data_form") == "img" else -1
-
-
-def check_flag(value: object, argument: str) -> bool:
-    """Refuse what only looks like a switch: the quoted "false" of a YAML file would count as true."""
-    if value not in (True, False):
-        raise TypeError(f"{argument} must be True or False, got {value!r}")
-    return bool(value)

@@ -1,7 +1,6 @@
 """The structural similarity map (Wang et al. 2004), for the metric and for the loss."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import torch
@@ -11,12 +10,6 @@ UNIFORM_WIDTH = 7
 _GAUSSIAN = [math.exp(-0.5 * (offset / 1.5) ** 2) for offset in range(-5, 6)]  # the centre is 1
 _C1, _C2 = 0.01**2, 0.03**2
 _FEW = 1 << 14  # up to this many values, a copy costs less than a second round of calls
-
-
-def check_data_range(data_range: float) -> float:
-    if not isinstance(data_range, Real | Tensor) or not 0 < data_range < math.inf:
-        raise ValueError(f"data_range must be a positive number, got {data_range!r}")
-    return float(data_range)
 
 
 def window_width(gaussian: bool) -> int:

@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 
-from flemme_pc.registry import check_flag, find_name
+from flemme_pc._options import check_flag
+from flemme_pc.registry import find_name
 
 FILE_NAME = "ckp_best_score.pth"
 

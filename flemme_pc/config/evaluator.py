@@ -3,18 +3,19 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor, distributed
 
+from flemme_pc._options import check_flag, is_number
 from flemme_pc.config.predictions import Decision, instances, label_layers
 from flemme_pc.metrics import METRICS, InstanceAP, Metric, Pair, get_metric
 from flemme_pc.metrics.base import count_non_finite, view_as_tensor
-from flemme_pc.metrics.labels import ClassMetric, LabelMetric, Labels
-from flemme_pc.registry import DATA_FORMS, Entry, check_flag, find_name, keyed
+from flemme_pc.metrics.label_maps import Labels
+from flemme_pc.metrics.labels import ClassMetric, LabelMetric
+from flemme_pc.registry import DATA_FORMS, Entry, find_name, keyed
 
 Batch = Tensor | np.ndarray | Sequence[Any]
 
@@ -92,12 +93,13 @@ class Evaluator:
         threshold: float | None = None,
     ) -> None:
         if not isinstance(metrics, Mapping):
-            metrics = {key: get_metric(entry) for key, entry in keyed(metrics, METRICS, "metric").items()}
+            entries = keyed([metrics] if isinstance(metrics, str) else metrics, METRICS, "metric")
+            metrics = {key: get_metric(entry) for key, entry in entries.items()}
         if not metrics or not all(isinstance(metric, Metric) for metric in metrics.values()):
             raise ValueError(
                 f"metrics must be a list of entries or a mapping of names to metrics, got {metrics!r}"
             )
-        if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
+        if threshold is not None and not is_number(threshold):
             raise ValueError(f"threshold must be a finite number or None, got {threshold!r}")
         self.metrics: dict[str, Metric] = dict(metrics)
         self._decision = Decision(

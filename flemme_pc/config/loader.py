@@ -1,18 +1,17 @@
 """Read the losses, the metrics and the checkpoint rule from a Flemme training or test file."""
 
 import difflib
-import math
 import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, TypeVar
 
-import yaml
 from torch import nn
 
+from flemme_pc._options import is_number
 from flemme_pc.config.checkpoint import BestCheckpoint
+from flemme_pc.config.document import read_block, read_value, read_yaml
 from flemme_pc.config.evaluator import Evaluator
 from flemme_pc.config.weighted_loss import WeightedLoss
 from flemme_pc.losses import LOSSES, DiceLoss, Loss, TorchLoss, get_loss
@@ -69,19 +68,14 @@ def load(
         (['Dice', 'HD', 'HD_2'], False, None)
     """
     data_form = find_name(data_form, DATA_FORMS, "data_form")
-    content: Any = path_or_dict
-    if not isinstance(path_or_dict, Mapping):
-        with open(os.fspath(path_or_dict), "rb") as file:
-            content = yaml.safe_load(file)
-        if content is None:
-            raise ValueError(f"{os.fspath(path_or_dict)} is empty")
-    top = _block(content, "the configuration", ["model", "evaluation_metrics", "score_metric"])
-    model = _block(top.get("model"), "model", [*_LOSS_LISTS.values(), "loss_reduction"])
-    groups = _block(top.get("evaluation_metrics"), "evaluation_metrics", list(_LOSS_LISTS))
+    content = path_or_dict if isinstance(path_or_dict, Mapping) else read_yaml(path_or_dict)
+    top = read_block(content, "the configuration", ["model", "evaluation_metrics", "score_metric"])
+    model = read_block(top.get("model"), "model", [*_LOSS_LISTS.values(), "loss_reduction"])
+    groups = read_block(top.get("evaluation_metrics"), "evaluation_metrics", list(_LOSS_LISTS))
 
-    reduction = check_reduction(model.get("loss_reduction", "mean"), "loss_reduction")
+    reduction = check_reduction(read_value(model, "loss_reduction", "mean"), "loss_reduction")
     losses = {
-        task: _weighted_loss(_entries(model[key]), reduction, data_form)
+        task: _weighted_loss(_entries(model, key), reduction, data_form)
         for task, key in _LOSS_LISTS.items()
         if model.get(key)
     }
@@ -89,34 +83,19 @@ def load(
     metrics: dict[str, Metric] = {}
     evaluators = {}
     for task in filter(groups.get, _LOSS_LISTS):
-        entries = keyed(_entries(groups[task]), METRICS, "metric", taken=metrics)
+        entries = keyed(_entries(groups, task), METRICS, "metric", taken=metrics)
         group = {key: get_metric(entry) for key, entry in entries.items()}
         logits, exclusive = kinds.get(task) or next(iter(kinds.values()), (False, True))
         evaluators[task] = Evaluator(
             group, data_form, logits=logits, exclusive=exclusive, threshold=threshold
         )
         metrics |= group
-    best = _best_checkpoint(top["score_metric"], metrics) if top.get("score_metric") else None
-    return Config(losses, evaluators, best)
+    score = read_value(top, "score_metric")
+    return Config(losses, evaluators, _best_checkpoint(score, metrics) if score else None)
 
 
-def _block(block: Any, what: str, ours: list[str]) -> Mapping[str, Any]:
-    """A mapping whose other keys are ignored, with a warning for those that look like a slip of ours."""
-    if block is None:
-        return {}
-    if not isinstance(block, Mapping):
-        raise ValueError(f"{what} must be a mapping with keys such as {ours[0]!r}, got {block!r}")
-    missing = [key for key in ours if key not in block]
-    for key in block.keys() - ours:
-        typed = str(key).lower()
-        meant = difflib.get_close_matches(typed, missing, n=1, cutoff=0.85)
-        meant += [task for task in _LOSS_LISTS if task in missing and typed.startswith(task)]
-        if meant:
-            warnings.warn(f"{key!r} in {what} is ignored. Did you mean {meant[0]!r}?", stacklevel=3)
-    return block
-
-
-def _entries(value: Any) -> list[Entry]:
+def _entries(block: Mapping[str, Any], key: str) -> list[Entry]:
+    value = read_value(block, key)
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -130,7 +109,7 @@ def _weighted_loss(entries: list[Entry], reduction: str | None, data_form: str) 
             if difflib.get_close_matches(str(option).lower(), ["weight"], cutoff=0.8):
                 find_name(option, ["weight"], f"{key} option")
                 weight = number_if_numeric(options.pop(option))
-        if not isinstance(weight, Real) or not math.isfinite(weight):
+        if not is_number(weight):
             raise ValueError(f"the weight of {key} must be a finite number, got {weight!r}")
         losses[key] = get_loss({"name": name, "reduction": reduction, **options}, data_form)
         weights[key] = float(weight)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from flemme_pc.metrics.base import Pair
 from flemme_pc.metrics.components import connected_components
-from flemme_pc.metrics.labels import Labels, best_channel, computable
+from flemme_pc.metrics.label_maps import Labels, best_channel, computable
 
 
 class Decision(NamedTuple):
@@ -66,7 +66,7 @@ def _target_map(y: Tensor) -> Tensor:
     if len(y) == 1:
         return y[0]
     y = computable(y)
-    claims = computable(y > 0.5).sum(0, dtype=torch.int16)
+    claims = (y > 0.5).view(torch.uint8).sum(0, dtype=torch.uint8 if len(y) < 256 else torch.int32)
     if claims.max() > 1 or y.amax(0).min() <= 0:
         raise ValueError(
             "y must give each element exactly one class, got none or several: for classes that may overlap, "

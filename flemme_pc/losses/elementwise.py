@@ -5,8 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from flemme_pc.losses import masked
+from flemme_pc._options import check_channel_dim
+from flemme_pc.losses import inputs, masked
 from flemme_pc.losses.base import Loss
+from flemme_pc.losses.entropy import binary_entropy, class_entropy
+
+_TAKE_ANY_X = (nn.MSELoss, nn.L1Loss, nn.BCEWithLogitsLoss)
 
 
 class TorchLoss(Loss):
@@ -32,67 +36,46 @@ class TorchLoss(Loss):
         if isinstance(torch_loss, nn.Module) or not callable(torch_loss):
             raise TypeError(f"torch_loss must be a class such as nn.MSELoss, got {torch_loss!r}")
         self.torch_loss = torch_loss(reduction="none")
-        self.channel_dim = channel_dim
+        self.channel_dim = check_channel_dim(channel_dim)
 
     def forward(
         self, x: Tensor, y: Tensor, sample_weight: Tensor | None = None, mask: Tensor | None = None
     ) -> Tensor:
-        over_classes = isinstance(self.torch_loss, nn.CrossEntropyLoss | nn.NLLLoss)
-        y = masked.read_target(x, y, self.channel_dim, indices=over_classes)
-        keep = masked.read_mask(mask, x, self.channel_dim)
-        plain_mean = self.reduction == "mean" and sample_weight is None and keep is None
-        if plain_mean and type(self.torch_loss) is nn.MSELoss and x.dtype == y.dtype == torch.float32:
+        loss = self.torch_loss
+        over_classes = isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss)
+        y = inputs.read_target(x, y, self.channel_dim, indices=over_classes)
+        x, keep = inputs.widen(x), masked.read_mask(mask, x, self.channel_dim)
+        if over_classes:
+            axis = inputs.channel_axis_of(x, self.channel_dim)
+            return self.reduce(class_entropy(loss, x, y, keep, axis), sample_weight)
+        x, y = _operands(loss, x, y, keep)
+        if type(loss) is nn.MSELoss and self.reduction == "mean" and sample_weight is None and keep is None:
             # The same number, and so cheap that the steps per sample would add a tenth to its time.
             return nn.functional.mse_loss(x, y)
-        per_sample = self._over_classes if over_classes else self._over_elements
-        return self.reduce(per_sample(x, y, keep), sample_weight)
+        return self.reduce(masked.sample_mean(_elementwise(loss, x, y), keep), sample_weight)
 
-    def _over_elements(self, x: Tensor, y: Tensor, keep: Tensor | None) -> Tensor:
-        x, y = masked.zero_outside(keep, masked.widen(x)), masked.zero_outside(keep, y)
-        if isinstance(self.torch_loss, nn.BCELoss | nn.BCEWithLogitsLoss):
-            y = masked.soft_target(y)
-        if isinstance(self.torch_loss, nn.BCELoss):
-            x = masked.probabilities(x, "x", "BCE takes probabilities; use BCEL for logits")
-        if x.dtype != y.dtype:
-            dtype = torch.promote_types(x.dtype, y.dtype)
-            x, y = x.to(dtype), y.to(dtype)
-        loss = self.torch_loss
-        if not (x.requires_grad or y.requires_grad) and masked.can_read(x):
-            # With no gradient to serve, working in place saves passes that pay for the checks.
-            if type(loss) is nn.L1Loss:
-                return masked.sample_mean((x - y).abs_(), keep)
-            if type(loss) is nn.BCEWithLogitsLoss and loss.weight is None and loss.pos_weight is None:
-                softplus = nn.functional.softplus(x, threshold=40)  # past 40 it is x, even in float64
-                return masked.sample_mean(softplus.addcmul_(x, y, value=-1), keep)
-        return masked.sample_mean(loss(x, y), keep)
 
-    def _over_classes(self, x: Tensor, y: Tensor, keep: Tensor | None) -> Tensor:
-        axis = masked.channel_axis_of(x, self.channel_dim)
-        classes = x.shape[axis]
-        if classes < 2:
-            raise ValueError(f"x must have a channel per class, got 1 on axis {axis}: use BCEL for that")
-        if keep is not None and keep.shape[axis] != 1:
-            if masked.can_read(keep) and not torch.equal(keep.all(axis), keep.any(axis)):
-                raise ValueError("mask must be the same in every channel, since the loss joins the classes")
-            keep = keep.all(axis, keepdim=True)
-        x, y = masked.widen(x), masked.zero_outside(keep, y)
-        soft = y.shape == x.shape
-        if soft:
-            y = y.to(x.dtype)
-        else:
-            ignore_index = self.torch_loss.ignore_index
-            if not masked.can_read(y) or ignore_index >= 0 or y.min().item() < 0:
-                counted = y.long() != ignore_index
-                keep = counted if keep is None else keep & counted
-                y = masked.zero_outside(counted, y)
-            y = masked.class_indices(y, classes)
-        x = masked.zero_outside(keep, x)
-        loss = self.torch_loss
-        if type(loss) is nn.CrossEntropyLoss and loss.weight is None and not loss.label_smoothing:
-            # torch's own is a third slower without its reduction.
-            log_p = x.log_softmax(axis)
-            if soft:
-                return masked.sample_mean(log_p * y, keep) * -classes
-            return -masked.sample_mean(log_p.gather(axis, y), keep)
-        values = loss(x.movedim(axis, 1), y.movedim(axis, 1).squeeze(1))
-        return masked.sample_mean(values.unsqueeze(1).movedim(1, axis), keep)
+def _operands(loss: nn.Module, x: Tensor, y: Tensor, keep: Tensor | None) -> tuple[Tensor, Tensor]:
+    """x and y in one dtype, in the range that `loss` takes, and harmless where they are masked out."""
+    x = masked.tame_outside(keep, x) if type(loss) in _TAKE_ANY_X else masked.zero_outside(keep, x)
+    y = masked.zero_outside(keep, y)
+    if isinstance(loss, nn.BCELoss | nn.BCEWithLogitsLoss):
+        y = inputs.soft_target(y, clip=isinstance(loss, nn.BCELoss))
+    if isinstance(loss, nn.BCELoss):
+        x = inputs.probabilities(x, "x", "BCE takes probabilities; use BCEL for logits", clip=True)
+    if x.dtype == y.dtype:
+        return x, y
+    return (x.double(), y) if y.dtype == torch.float64 else (x, y.to(x.dtype))
+
+
+def _elementwise(loss: Any, x: Tensor, y: Tensor) -> Tensor:
+    if isinstance(loss, nn.BCELoss):
+        return binary_entropy(loss, x, y)
+    if not (x.requires_grad or y.requires_grad) and inputs.can_read(x):
+        # With no gradient to serve, working in place saves passes that pay for the checks.
+        if type(loss) is nn.L1Loss:
+            return (x - y).abs_()
+        if type(loss) is nn.BCEWithLogitsLoss and loss.weight is None and loss.pos_weight is None:
+            softplus = nn.functional.softplus(x, threshold=40)  # past 40 it is x, even in float64
+            return softplus.addcmul_(x, y, value=-1)
+    return loss(x, y)

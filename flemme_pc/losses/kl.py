@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 from torch.distributions import Normal
 
-from flemme_pc.losses import masked
+from flemme_pc._options import check_channel_dim
+from flemme_pc.losses import inputs, masked
 from flemme_pc.losses.base import Loss
 
 
 def _mean_and_logvar(gaussian: Any, name: str) -> tuple[Tensor, Tensor]:
     if isinstance(gaussian, Normal):
-        return masked.widen(gaussian.loc), 2 * masked.widen(gaussian.scale).log()
+        return inputs.widen(gaussian.loc), 2 * inputs.widen(gaussian.scale).log()
     parts = (gaussian.mean, gaussian.logvar) if hasattr(gaussian, "logvar") else gaussian
     if not (
         isinstance(parts, tuple | list) and len(parts) == 2 and all(isinstance(p, Tensor) for p in parts)
@@ -26,7 +27,7 @@ def _mean_and_logvar(gaussian: Any, name: str) -> tuple[Tensor, Tensor]:
         raise ValueError(
             f"{name}'s mean and logvar differ in shape: {tuple(mean.shape)} and {tuple(logvar.shape)}"
         )
-    return masked.widen(mean), masked.widen(logvar)
+    return inputs.widen(mean), inputs.widen(logvar)
 
 
 class KLLoss(Loss):
@@ -45,13 +46,13 @@ class KLLoss(Loss):
 
     def __init__(self, reduction: str | None = "mean", *, channel_dim: int = 1) -> None:
         super().__init__(reduction)
-        self.channel_dim = channel_dim
+        self.channel_dim = check_channel_dim(channel_dim)
 
     def forward(
         self, x: Any, y: Any = None, sample_weight: Tensor | None = None, mask: Tensor | None = None
     ) -> Tensor:
         offset, log_ratio = _mean_and_logvar(x, "x")
-        masked.check_batch(offset, log_ratio)
+        inputs.check_batch(offset, log_ratio)
         keep = masked.read_mask(mask, offset, self.channel_dim)
         if y is not None:
             mean, logvar = _mean_and_logvar(y, "y")

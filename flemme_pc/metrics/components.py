@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from flemme_pc.metrics.base import Array, as_tensor
-from flemme_pc.metrics.labels import check_whole, computable
+from flemme_pc.metrics.label_maps import check_whole, computable
 
 
 def connected_components(mask: Array) -> Tensor:

@@ -5,7 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from flemme_pc.metrics.labels import Labels
+from flemme_pc._layout import blocks, in_memory_order
+from flemme_pc.metrics.label_maps import Labels
+
+_FEW_KEYS = 1024  # sorting these takes less than the calls that would avoid it
 
 
 class Contingency(NamedTuple):
@@ -28,34 +31,45 @@ class ClassCounts(NamedTuple):
     shared: int
 
 
+def _runs(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The two labels and the length of each stretch of pixels in which neither map changes."""
+    x, y = (labels.reshape(-1) for labels in in_memory_order(x, y))
+    is_edge = x.new_ones(x.numel() + 1, dtype=torch.bool)
+    torch.bitwise_or(x[1:] != x[:-1], y[1:] != y[:-1], out=is_edge[1:-1])
+    edges = is_edge.nonzero().view(-1)
+    starts = edges[:-1]
+    return x.index_select(0, starts), y.index_select(0, starts), edges.diff()
+
+
 def _sum_by_key(keys: Tensor, counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The distinct keys, the index of each key among them, and the sum of the counts of each."""
+    """The distinct keys, the index of each key among them, and the sum of the positive counts of each."""
+    if len(keys) > _FEW_KEYS:
+        low, high = map(int, keys.aminmax())
+        if low >= 0 and high < 4 * len(keys):  # a slot for every possible key is ten times faster than a sort
+            keys = keys.long()
+            sums = counts.new_zeros(high + 1).scatter_add_(0, keys, counts)
+            distinct = sums.nonzero().view(-1)
+            return distinct, sums.bool().cumsum(0).sub_(1).index_select(0, keys), sums[distinct]
     distinct, index = keys.unique(return_inverse=True)
     return distinct, index, counts.new_zeros(distinct.shape).scatter_add_(0, index, counts)
 
 
 def contingency(x: Tensor, y: Tensor) -> Contingency:
     """Tabulate two integer maps of one shape. Only runs of equal pixels are sorted, not the pixels."""
-    x, y = x.reshape(-1), y.reshape(-1)
-    is_edge = x.new_ones(x.numel() + 1, dtype=torch.bool)
-    torch.bitwise_or(x[1:] != x[:-1], y[1:] != y[:-1], out=is_edge[1:-1])
-    edges = is_edge.nonzero().view(-1)
-    starts, lengths = edges[:-1], edges.diff()
-    x_ids, rows, x_sizes = _sum_by_key(x.index_select(0, starts), lengths)
-    y_ids, columns, y_sizes = _sum_by_key(y.index_select(0, starts), lengths)
+    x, y, lengths = _runs(x, y)
+    x_ids, rows, x_sizes = _sum_by_key(x, lengths)
+    y_ids, columns, y_sizes = _sum_by_key(y, lengths)
     width = y_ids.numel()
-    cells, _, counts = _sum_by_key(columns.add(rows, alpha=width), lengths)
+    cells, _, counts = _sum_by_key(columns.add_(rows, alpha=width), lengths)
     return Contingency(x_ids, y_ids, x_sizes, y_sizes, cells // width, cells % width, counts)
 
 
 def class_counts(labels: Labels) -> dict[int, ClassCounts]:
     """The counts of each class that is present in either map, in ascending order."""
-    x, y = labels.x.view(-1), labels.y.view(-1)
-    size = labels.high + 1
-    # A full table is the fastest, while it is no larger than the image.
-    if labels.low < 0 or size**2 > max(256**2, min(x.numel(), 2**24)):
-        return _sparse_class_counts(contingency(x, y))
+    if labels.low < 0 or labels.high > 255:
+        return _counts_of_any_ids(labels.x, labels.y)
     if labels.high <= 1:
+        x, y = labels.x, labels.y
         predicted, true, shared = (int(mask.count_nonzero()) for mask in (x, y, x & y))
         total = x.numel()
         rows = [
@@ -63,23 +77,28 @@ def class_counts(labels: Labels) -> dict[int, ClassCounts]:
             [predicted, true, shared],
         ]
     else:
-        cells = y.add(x if size <= 16 else x.int(), alpha=size)  # 16² cells still fit a byte
-        table = cells.bincount(minlength=size * size).view(size, size)
+        table = _full_table(labels.x, labels.y, labels.high + 1)
         rows = torch.stack([table.sum(1), table.sum(0), table.diagonal()], 1).tolist()
     return {label: ClassCounts(*row) for label, row in enumerate(rows) if any(row)}
 
 
-def _sparse_class_counts(table: Contingency) -> dict[int, ClassCounts]:
-    cell_ids = table.x_ids[table.rows]
-    agree = cell_ids == table.y_ids[table.columns]
-    predicted, true, shared = (
-        dict(zip(ids.tolist(), sizes.tolist(), strict=True))
-        for ids, sizes in [
-            (table.x_ids, table.x_sizes),
-            (table.y_ids, table.y_sizes),
-            (cell_ids[agree], table.counts[agree]),
-        ]
+def _full_table(x: Tensor, y: Tensor, size: int) -> Tensor:
+    dtype = torch.uint8 if size <= 16 else torch.int32  # 16² cells still fit a byte
+    first, *others = (
+        columns.add(rows.to(dtype), alpha=size).bincount(minlength=size * size)
+        for rows, columns in blocks(x, y)
     )
+    return sum(others, first).view(size, size)
+
+
+def _counts_of_any_ids(x: Tensor, y: Tensor) -> dict[int, ClassCounts]:
+    def sizes(labels: Tensor, lengths: Tensor) -> dict[int, int]:
+        ids, _, sums = _sum_by_key(labels, lengths)
+        return dict(zip(ids.tolist(), sums.tolist(), strict=True))
+
+    x, y, lengths = _runs(x, y)
+    agree = (x == y).nonzero().view(-1)
+    predicted, true, shared = sizes(x, lengths), sizes(y, lengths), sizes(x[agree], lengths[agree])
     return {
         label: ClassCounts(predicted.get(label, 0), true.get(label, 0), shared.get(label, 0))
         for label in sorted(predicted | true)

@@ -4,18 +4,20 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
-from numbers import Real
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from flemme_pc._layout import channels_first
+from flemme_pc._options import is_number, optional_channel_dim
 from flemme_pc.metrics.base import Array, Metric, Pair
 from flemme_pc.metrics.contingency import contingency
-from flemme_pc.metrics.labels import channels_first, check_whole, read_labels
+from flemme_pc.metrics.label_maps import as_given, check_whole, read_labels
 
 # Pixels of a stack per matrix product: few enough that most masks miss them, and float32 counts exactly.
 _STRIP = 8192
+_MOST_PAIRS = 1 << 28  # of masks in two stacks; their table then takes 2 GiB
 
 
 class ThresholdRow(NamedTuple):
@@ -75,6 +77,11 @@ def _stack_overlaps(pair: Pair, channel_dim: int) -> _Overlaps:
         raise ValueError(
             f"x and y must stack masks of one shape, got {tuple(pair.x.shape)} and {tuple(pair.y.shape)}"
         )
+    if len(x) * len(y) > _MOST_PAIRS:
+        raise ValueError(
+            f"x and y may stack at most {_MOST_PAIRS:,} pairs of masks, got {len(x):,} × {len(y):,} on "
+            f"channel_dim={channel_dim}: check that axis, or pass label maps"
+        )
     x, y = _as_bytes(x, "x"), _as_bytes(y, "y")
     shared = x.new_zeros((len(x), len(y)), dtype=torch.int64)
     x_sizes, y_sizes = shared.new_zeros(len(x)), shared.new_zeros(len(y))
@@ -130,7 +137,7 @@ def _largest_matching(edges: Iterable[tuple[int, int]]) -> dict[int, int]:
 
 def _exact(threshold: float) -> Fraction:
     """The fraction that a float stands for: 0.6000000000000001 is 3/5."""
-    if not isinstance(threshold, Real | Tensor) or not 0 <= threshold < 1:
+    if not is_number(threshold) or not 0 <= threshold < 1:
         raise ValueError(f"an IoU threshold must be a number in [0, 1), got {threshold!r}")
     return Fraction(float(threshold)).limit_denominator(10**6)
 
@@ -165,7 +172,7 @@ class InstanceAP(Metric):
         if not self._fractions:
             raise ValueError("thresholds must not be empty")
         self.thresholds = [float(fraction) for fraction in self._fractions]
-        self.channel_dim = channel_dim
+        self.channel_dim = optional_channel_dim(channel_dim)
 
     def score(self, pair: Pair) -> float:
         return self._tabulate(pair).score
@@ -176,8 +183,10 @@ class InstanceAP(Metric):
 
     def matches(self, x: Array, y: Array, threshold: float = 0.5) -> dict[int, int]:
         """The hits at one threshold, as {predicted: true} label ids, or indices into the stacks."""
-        overlaps = self._overlaps(Pair(x, y))
-        return overlaps.matching(overlaps.above([_exact(threshold)])[0])
+        pair = Pair(x, y)
+        overlaps = self._overlaps(pair)
+        hits = overlaps.matching(overlaps.above([_exact(threshold)])[0])
+        return {as_given(predicted, pair.x): as_given(true, pair.y) for predicted, true in hits.items()}
 
     def _overlaps(self, pair: Pair) -> _Overlaps:
         if self.channel_dim is None:

@@ -2,10 +2,13 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
+from flemme_pc._layout import BLOCK, blocks, channels_first, in_memory_order
+from flemme_pc._options import check_flag, check_positive, optional_channel_dim
 from flemme_pc.metrics.base import (
     Array,
     Metric,
@@ -15,13 +18,10 @@ from flemme_pc.metrics.base import (
     on_one_device,
     view_as_tensor,
 )
-from flemme_pc.metrics.labels import channels_first
-from flemme_pc.registry import check_flag
-from flemme_pc.ssim import check_data_range, check_window_fits, ssim_map, window_width
+from flemme_pc.ssim import check_window_fits, ssim_map, window_width
 
 _DTYPE_RANGES = {torch.bool: 1.0, torch.uint8: 255.0, torch.uint16: 65535.0}
-# Pixels per step on the CPU: enough to occupy the threads, few enough that temporaries stay in the cache.
-_BLOCK = 1 << 17
+_TILE = 1 << 18  # SSIM halves an image until it has no more pixels than this
 _SMALL = 1 << 14  # the squares of this many bytes still add up within int32
 
 
@@ -30,7 +30,7 @@ def default_data_range(x: Tensor, y: Tensor) -> float:
         return _DTYPE_RANGES[y.dtype]
     if not (x.is_floating_point() and y.is_floating_point()):
         raise ValueError(f"data_range must be given for x of {x.dtype} and y of {y.dtype}")
-    low, high = y.aminmax()
+    low, high = in_memory_order(y)[0].aminmax()
     if low.item() < 0 or high.item() > 1:
         raise ValueError(
             f"data_range must be given for a target outside [0, 1], got y from {low:g} to {high:g}"
@@ -40,14 +40,13 @@ def default_data_range(x: Tensor, y: Tensor) -> float:
 
 def _sum_of_squares(x: Tensor, y: Tensor, count: int) -> float:
     """Σ(x − y)²."""
-    if count > _BLOCK and x.is_cpu:
-        blocks = zip(x.reshape(-1).split(_BLOCK), y.reshape(-1).split(_BLOCK), strict=True)
-        return sum(_sum_of_squares(first, second, len(first)) for first, second in blocks)
+    if count > BLOCK and x.is_cpu:
+        return sum(_sum_of_squares(first, second, len(first)) for first, second in blocks(x, y))
     # On a small image the number of calls is what counts; on a large one, only sum keeps its digits.
     small = count <= _SMALL
     dtype, y_dtype = x.dtype, y.dtype
     if dtype is y_dtype is torch.float32:
-        difference = x.sub(y).ravel()
+        difference = x.sub(y).ravel() if small else x.sub(y)
         total = (difference.dot(difference) if small else difference.square_().sum()).item()
         if 1e-20 < total < math.inf:  # otherwise the squares may have left float32's range
             return total
@@ -111,11 +110,26 @@ class PSNR(_SquaredError):
     higher_is_better = True
 
     def __init__(self, data_range: float | None = None) -> None:
-        self.data_range = None if data_range is None else check_data_range(data_range)
+        self.data_range = None if data_range is None else check_positive(data_range, "data_range")
 
     def from_error(self, error: float, x: Tensor, y: Tensor) -> float:
         peak = self.data_range or default_data_range(x, y)
         return 20 * math.log10(peak) - 10 * math.log10(error) if error else math.inf
+
+
+def _tiles(x: Tensor, y: Tensor, axes: int, overlap: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Cut two images down to fit the cache, so that each window lies in exactly one piece."""
+    # Between channels a cut is free. Elsewhere it repeats `overlap` pixels, so the longest side goes first.
+    has_channels = x.ndim > axes and len(x) > 1
+    axis = 0 if has_channels else max(range(-axes, 0), key=x.size)
+    shared = 0 if has_channels else overlap
+    windows = x.shape[axis] - shared
+    if x.numel() <= (_TILE if x.is_cpu else 128 * _TILE) or windows < 8 * shared:
+        yield x, y
+        return
+    for start, length in ((0, windows // 2), (windows // 2, windows - windows // 2)):
+        span = axis, start, length + shared
+        yield from _tiles(x.narrow(*span), y.narrow(*span), axes, overlap)
 
 
 class SSIM(Metric):
@@ -137,8 +151,8 @@ class SSIM(Metric):
     def __init__(
         self, data_range: float | None = None, channel_dim: int | None = 0, *, gaussian: bool = False
     ) -> None:
-        self.data_range = None if data_range is None else check_data_range(data_range)
-        self.channel_dim = channel_dim
+        self.data_range = None if data_range is None else check_positive(data_range, "data_range")
+        self.channel_dim = optional_channel_dim(channel_dim)
         self.gaussian = check_flag(gaussian, "gaussian")
 
     def score(self, pair: Pair) -> float:
@@ -153,18 +167,8 @@ class SSIM(Metric):
         exact_in_float32 = all(image.itemsize <= 2 or image.dtype == torch.float32 for image in (x, y))
         dtype = torch.float32 if exact_in_float32 else torch.float64
         total, count = 0.0, 0
-        for x_block, y_block in self._blocks(x, y, axes):
+        for x_block, y_block in _tiles(x, y, axes, window_width(self.gaussian) - 1):
             x_block, y_block = x_block.to(dtype).contiguous(), y_block.to(dtype).contiguous()
             similarity = ssim_map(x_block, y_block, axes, data_range, self.gaussian)
             total, count = total + similarity.sum().item(), count + similarity.numel()
         return min(total / count, 1.0)
-
-    def _blocks(self, x: Tensor, y: Tensor, axes: int) -> list[tuple[Tensor, Tensor]]:
-        """Slabs along the first spatial axis, overlapping so that each window lies in exactly one."""
-        block = _BLOCK if x.is_cpu else 128 * _BLOCK
-        if x.numel() <= block:
-            return [(x, y)]
-        height, overlap = x.shape[-axes], window_width(self.gaussian) - 1
-        step = max(block * height // x.numel(), 4 * overlap)
-        spans = [(top, min(step + overlap, height - top)) for top in range(0, height - overlap, step)]
-        return [(x.narrow(-axes, *span), y.narrow(-axes, *span)) for span in spans]

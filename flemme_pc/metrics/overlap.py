@@ -3,7 +3,8 @@
 from abc import abstractmethod
 
 from flemme_pc.metrics.contingency import ClassCounts, class_counts
-from flemme_pc.metrics.labels import ClassMetric, LabelMetric, Labels
+from flemme_pc.metrics.label_maps import Labels
+from flemme_pc.metrics.labels import ClassMetric, LabelMetric
 
 
 class _Overlap(ClassMetric):

@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
+from flemme_pc._layout import in_memory_order
+from flemme_pc._options import check_flag
 from flemme_pc.metrics.components import label_each
 from flemme_pc.metrics.contingency import Contingency, contingency
-from flemme_pc.metrics.labels import LabelMetric, Labels
-from flemme_pc.registry import check_flag
+from flemme_pc.metrics.label_maps import Labels
+from flemme_pc.metrics.labels import LabelMetric
 
 
 def _pairs_within(sizes: Tensor) -> int:
@@ -52,6 +54,6 @@ class SegARI(LabelMetric):
                 f"x and y must have {self.dim} axes in SegARI(dim={self.dim}), got shape "
                 f"{tuple(labels.x.shape)}: set dim=3 for a volume, or channel_dim for a channel axis"
             )
-        masks = torch.stack([labels.x, labels.y]).view(torch.bool)
+        masks = torch.stack(tuple(in_memory_order(labels.x, labels.y))).contiguous().view(torch.bool)
         components = label_each(~masks if self.boundary else masks)
         return adjusted_rand_index(contingency(components[0], components[1]))

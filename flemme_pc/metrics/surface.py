@@ -3,23 +3,24 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterable
-from numbers import Real
 
-from torch import Tensor
-
+from flemme_pc._options import is_number
 from flemme_pc.metrics.contingency import class_counts
-from flemme_pc.metrics.labels import ClassMetric, Labels
-from flemme_pc.metrics.voxel_distances import Distances, Spacing, boundary, frame
+from flemme_pc.metrics.distance_statistics import Distances
+from flemme_pc.metrics.label_maps import Labels
+from flemme_pc.metrics.labels import ClassMetric
+from flemme_pc.metrics.voxel_distances import BothWays, Spacing, class_distances
 from flemme_pc.registry import find_name
 
 
-def _class_distances(labels: Labels, label: int, spacing: Spacing, solid: bool) -> list[Distances]:
-    """From x to y and back: between all of a class's pixels if `solid`, otherwise between its boundaries."""
-    x, y = frame(labels.x == label, labels.y == label)
-    x_edge, y_edge = boundary(x), boundary(y)
-    if not solid:
-        x, y = x_edge, y_edge
-    return [Distances(x, y, y_edge, spacing), Distances(y, x, x_edge, spacing)]
+def _class_distances(labels: Labels, background: bool, spacing: Spacing, solid: bool) -> dict[int, BothWays]:
+    """Of the classes that both maps have."""
+    sizes = {
+        label: (counts.predicted, counts.true)
+        for label, counts in labels.shared(class_counts).items()
+        if counts.predicted and counts.true and (label or background)
+    }
+    return class_distances(labels.x, labels.y, sizes, spacing, solid)
 
 
 class _SegmentationDistance(ClassMetric):
@@ -47,7 +48,7 @@ class _SegmentationDistance(ClassMetric):
         methods = ("standard", "modified") if self.solid else ("standard",)
         self.method = find_name(method, methods, f"{type(self).__name__} method")
         sizes = list(spacing) if isinstance(spacing, Iterable) else [1.0 if spacing is None else spacing]
-        if not sizes or not all(isinstance(size, Real | Tensor) and 0 < size < math.inf for size in sizes):
+        if not sizes or not all(is_number(size) and size > 0 for size in sizes):
             raise ValueError(f"spacing must be a positive number, or one per axis, got {spacing!r}")
         self.spacing = tuple(map(float, sizes))
 
@@ -60,11 +61,10 @@ class _SegmentationDistance(ClassMetric):
         spacing = self.spacing * len(shape) if len(self.spacing) == 1 else self.spacing
         if len(spacing) != len(shape):
             raise ValueError(f"spacing must have one value per axis of {shape}, got {self.spacing}")
+        distances = labels.shared(_class_distances, background, spacing, self.solid)
         return {
-            label: self.summarise(*labels.shared(_class_distances, label, spacing, self.solid))
-            if counts.predicted and counts.true
-            else math.inf
-            for label, counts in labels.shared(class_counts).items()
+            label: self.summarise(*distances[label]) if label in distances else math.inf
+            for label in labels.shared(class_counts)
             if label or background
         }
 

@@ -1,50 +1,144 @@
-"""Exact distances from the pixels of one mask to the nearest pixel of another."""
+"""Exact distances from the pixels of a class in one label map to the nearest of that class in another.
+
+Seen from outside a class, its nearest pixel is on its boundary, so only boundaries are searched.
+"""
 
 import math
-from functools import cached_property
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from flemme_pc._layout import memory_order
 from flemme_pc.chamfer import nearest
+from flemme_pc.metrics.distance_statistics import Distances
 
 Spacing = tuple[float, ...]
+BothWays = tuple[Distances, Distances]
 
-# Below this many pixels, cropping and sweeping cost more in calls than they save.
-_SMALL = 1 << 16
 # A sweep settles every distance below _REACH + 1 pixels, which is nearly all of them for a fair prediction.
 _REACH = 7
 _OUT_OF_REACH = (_REACH + 1) ** 2
 # A sweep takes about as long per this many pixels as the search takes per point.
 _PIXELS_PER_POINT = 100
+# Below this many pixels, cropping and sweeping cost more in calls than they save.
+_SMALL = 1 << 16
+_POINTS_PER_SEARCH = 1 << 19  # a search takes about 100 bytes a point
 
 
-def frame(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """Two boolean masks, cropped to their content and given the empty margin that this module relies on.
+def class_distances(
+    x: Tensor, y: Tensor, sizes: dict[int, tuple[int, int]], spacing: Spacing, solid: bool
+) -> dict[int, BothWays]:
+    """From x to y and back, for each class: between all its pixels if `solid`, or else its boundaries.
 
-    The margin lets a step along any axis be a shift of the flat memory, which torch vectorises in full.
+    Args:
+        sizes: by class, in ascending order, its number of pixels in x and in y. Neither is 0.
     """
+    order = memory_order(x)
+    x, y = x.permute(order).contiguous(), y.permute(order).contiguous()
+    spacing = tuple(spacing[axis] for axis in order)
+    if _worth_one_search(x, len(sizes), spacing):
+        return dict(zip(sizes, _all_classes(x, y, sizes, spacing, solid), strict=True))
+    return {label: _one_class(x == label, y == label, spacing, solid) for label in sizes}
+
+
+def _worth_one_search(labels: Tensor, classes: int, spacing: Spacing) -> bool:
+    """Passes for each class pay only for a few, or where boundaries are so long that sweeps save much."""
+    if classes <= 2 or labels.numel() <= _SMALL or len(set(spacing)) > 1:
+        return classes > 2
+    line = labels.view(-1)
+    return classes * len(line) > _PIXELS_PER_POINT * int((line[1:] != line[:-1]).count_nonzero())
+
+
+def _one_class(x: Tensor, y: Tensor, spacing: Spacing, solid: bool) -> BothWays:
+    """Several passes over two boolean masks, which spare the search most of its work."""
     if x.numel() > _SMALL:
-        occupied, box = (x | y).view(torch.uint8), []
-        for _ in range(x.ndim):
-            filled = occupied.reshape(len(occupied), -1).amax(1).nonzero()
-            box.append(slice(int(filled[0]), int(filled[-1]) + 1))
-            occupied = occupied[box[-1]].amax(0)
-        x, y = x[tuple(box)], y[tuple(box)]
-    margin = (1, _REACH - 1) * x.ndim
-    return torch.constant_pad_nd(x, margin), torch.constant_pad_nd(y, margin)
+        x, y = _crop(x, y)
+    # An empty margin lets a step along any axis be a shift of the flat memory, which vectorises in full.
+    x, y = (torch.constant_pad_nd(mask, (1, _REACH - 1) * x.ndim) for mask in (x, y))
+    x_edge, y_edge = x & _borders_another(x), y & _borders_another(y)
+    if not solid:
+        x, y = x_edge, y_edge
+    return _sweep_and_search(x, y, y_edge, spacing), _sweep_and_search(y, x, x_edge, spacing)
 
 
-def boundary(mask: Tensor) -> Tensor:
-    """The pixels of a framed mask that have a face on the background."""
-    line, margin = mask.view(-1), mask.stride(0)
-    length = line.numel() - 2 * margin
-    interior = torch.ones_like(line)
-    inner = interior[margin:-margin]
-    for stride in mask.stride():
-        inner &= line[margin - stride : margin - stride + length]
-        inner &= line[margin + stride : margin + stride + length]
-    return (line > interior).view(mask.shape)
+def _all_classes(
+    x: Tensor, y: Tensor, sizes: dict[int, tuple[int, int]], spacing: Spacing, solid: bool
+) -> list[BothWays]:
+    """One search each way, however many classes the two contiguous maps have."""
+    ids, differ = x.new_tensor(list(sizes), dtype=torch.int64), x != y
+    axis, gap = spacing.index(max(spacing)), 2 * sum(x.shape)
+
+    def set_apart(labels: Tensor, chosen: Tensor) -> tuple[Tensor, list[int]]:
+        """The chosen pixels, class by class, each class moved so far that it finds only its own."""
+        index = chosen.view(-1).nonzero().view(-1)
+        values = labels.view(-1).index_select(0, index).long()
+        ranks = torch.searchsorted(ids, values).clamp_(max=len(ids) - 1)
+        ranks, order = ranks.masked_fill_(ids.index_select(0, ranks) != values, len(ids)).sort()
+        counts = ranks.bincount(minlength=len(ids)).tolist()[: len(ids)]
+        points = _coordinates(index.index_select(0, order[: sum(counts)]), labels)
+        points[:, axis].add_(ranks[: len(points)], alpha=gap)
+        return points, counts
+
+    edges = _label_boundaries(x), _label_boundaries(y)
+    outlines = set_apart(x, edges[0]), set_apart(y, edges[1])
+
+    def one_way(labels: Tensor, source: int, target: int) -> list[Distances]:
+        points, counts = set_apart(labels, differ if solid else edges[source] & (differ | ~edges[target]))
+        far = _search(points, outlines[target][0], spacing, gap * len(ids)).split(counts)
+        totals = [size[source] for size in sizes.values()] if solid else outlines[source][1]
+        return [Distances(total, [], len(part), part.detach) for total, part in zip(totals, far, strict=True)]
+
+    return list(zip(one_way(x, 0, 1), one_way(y, 1, 0), strict=True))
+
+
+def _crop(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    occupied, box = (x | y).view(torch.uint8), []
+    for _ in range(x.ndim):
+        filled = occupied.reshape(len(occupied), -1).amax(1).nonzero()
+        box.append(slice(int(filled[0]), int(filled[-1]) + 1))
+        occupied = occupied[box[-1]].amax(0)
+    return x[tuple(box)], y[tuple(box)]
+
+
+def _borders_another(labels: Tensor) -> Tensor:
+    """Whether a pixel has a face on another label. On the image's border the answer means nothing."""
+    line = labels.view(-1)
+    borders = torch.zeros_like(line, dtype=torch.bool)
+    for axis in range(labels.ndim):
+        step = math.prod(labels.shape[axis + 1 :])
+        differ = line[step:] != line[:-step]
+        borders[step:].bitwise_or_(differ)
+        borders[:-step].bitwise_or_(differ)
+    return borders.view(labels.shape)
+
+
+def _label_boundaries(labels: Tensor) -> Tensor:
+    edge = _borders_another(labels)
+    for axis in range(labels.ndim):
+        edge.select(axis, 0).fill_(True)
+        edge.select(axis, -1).fill_(True)
+    return edge
+
+
+def _sweep_and_search(source: Tensor, target: Tensor, edge: Tensor, spacing: Spacing) -> Distances:
+    """Pixels inside the target are only counted. A sweep settles those close to its `edge`."""
+    outside, near = source > target, []
+    if len(set(spacing)) == 1 and _worth_sweeping(outside, edge):
+        index = outside.view(-1).nonzero().view(-1)
+        squared = _sweep(edge).index_select(0, index)
+        counts = squared.bincount().tolist()[:_OUT_OF_REACH]
+        near = [(math.sqrt(value) * spacing[0], count) for value, count in enumerate(counts) if count]
+        points = _coordinates(index[squared == _OUT_OF_REACH], edge)
+    else:
+        points = outside.nonzero()
+    # Only what a search needs is kept, not whole volumes for each class.
+    search = partial(_search, points, edge.nonzero() if len(points) else points, spacing, max(edge.shape))
+    return Distances(int(source.count_nonzero()), near, len(points), search)
+
+
+def _worth_sweeping(outside: Tensor, edge: Tensor) -> bool:
+    return edge.numel() > _SMALL and edge.numel() < _PIXELS_PER_POINT * int((outside | edge).count_nonzero())
 
 
 def _sweep(targets: Tensor) -> Tensor:
@@ -61,75 +155,27 @@ def _sweep(targets: Tensor) -> Tensor:
     return squared
 
 
-def _worth_sweeping(outside: Tensor, edge: Tensor) -> bool:
-    return edge.numel() > _SMALL and edge.numel() < _PIXELS_PER_POINT * int((outside | edge).count_nonzero())
+def _coordinates(index: Tensor, image: Tensor) -> Tensor:
+    columns = []
+    for side in image.shape[:0:-1]:
+        outer = index // side
+        columns.append(index.sub(outer, alpha=side))
+        index = outer
+    return torch.stack([index, *reversed(columns)], 1)
 
 
-def _coordinates(index: Tensor, mask: Tensor) -> Tensor:
-    return index[:, None] // index.new_tensor(mask.stride()) % index.new_tensor(mask.shape)
+def _search(points: Tensor, candidates: Tensor, spacing: Spacing, extent: int) -> Tensor:
+    """The float64 distance from each point to its nearest candidate. Coordinates are below `extent`."""
+    if not len(points):
+        return points.new_zeros(0, dtype=torch.float64)
+    scale = points.new_tensor([size / max(spacing) for size in spacing], dtype=torch.float64)
+    fits_float32 = len(set(spacing)) == 1 and extent <= 2**24
 
+    def placed(pixels: Tensor) -> Tensor:
+        return pixels.float() if fits_float32 else pixels * scale
 
-class Distances:
-    """The distances from each pixel of `source` to the nearest of `target`, two framed masks.
-
-    Pixels inside the target are only counted. A sweep settles those close to it, and `nearest` the rest,
-    when a statistic needs them.
-
-    Args:
-        edge: the target's boundary. Seen from outside, the nearest pixel is always on it.
-    """
-
-    def __init__(self, source: Tensor, target: Tensor, edge: Tensor, spacing: Spacing) -> None:
-        self.size = int(source.count_nonzero())
-        self._spacing = spacing
-        self._isotropic = len(set(spacing)) == 1
-        outside = source > target
-        # The distances that the sweep settled, as (distance, how many pixels) in ascending order.
-        self._near: list[tuple[float, int]] = []
-        if self._isotropic and _worth_sweeping(outside, edge):
-            index = outside.view(-1).nonzero().view(-1)
-            squared = _sweep(edge).index_select(0, index)
-            counts = squared.bincount().tolist()[:_OUT_OF_REACH]
-            self._near = [
-                (math.sqrt(value) * spacing[0], count) for value, count in enumerate(counts) if count
-            ]
-            self._far_points = _coordinates(index[squared == _OUT_OF_REACH], edge)
-        else:
-            self._far_points = outside.nonzero()
-        # Only what a search needs is kept, not whole volumes for each of a hundred classes.
-        self._candidates = edge.nonzero() if len(self._far_points) else self._far_points
-
-    def largest(self) -> float:
-        if len(self._far_points):
-            return self._far.max().item()
-        return self._near[-1][0] if self._near else 0.0
-
-    def total(self) -> float:
-        far = self._far.sum().item() if len(self._far_points) else 0.0
-        return far + math.fsum(distance * count for distance, count in self._near)
-
-    def percentile(self, percent: int) -> float:
-        """Interpolated linearly between ranks, as NumPy does by default."""
-        rank, remainder = divmod((self.size - 1) * percent, 100)
-        lower = self._nth_largest(self.size - rank)
-        upper = self._nth_largest(self.size - rank - 1) if remainder else lower
-        return lower + (upper - lower) * remainder / 100
-
-    def _nth_largest(self, n: int) -> float:
-        n -= len(self._far_points)
-        if n <= 0:
-            return self._far.kthvalue(1 - n).values.item()
-        for distance, count in reversed(self._near):
-            n -= count
-            if n <= 0:
-                return distance
-        return 0.0
-
-    @cached_property
-    def _far(self) -> Tensor:
-        points, candidates = self._far_points, self._candidates
-        scale = points.new_tensor(self._spacing, dtype=torch.float64)
-        if not self._isotropic:
-            return nearest(points * scale, candidates * scale).distance
-        index = nearest(points.float(), candidates.float()).index  # whole numbers fit float32
-        return torch.linalg.vector_norm((points - candidates.index_select(0, index)) * scale, dim=1)
+    targets, distances = placed(candidates), []
+    for part in points.split(max(_POINTS_PER_SEARCH, len(candidates))):
+        offsets = part - candidates.index_select(0, nearest(placed(part), targets).index)
+        distances.append(torch.linalg.vector_norm(offsets * scale, dim=1))
+    return torch.cat(distances).mul_(max(spacing))

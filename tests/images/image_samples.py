@@ -1,6 +1,7 @@
 """Seeded images for the tests."""
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 
@@ -19,3 +20,21 @@ def label_maps(shape, classes, seed=0):
 
 def one_hot(labels, classes, axis=0):
     return np.ascontiguousarray(np.moveaxis(np.eye(classes, dtype=np.float32)[labels], -1, axis))
+
+
+def any_layout(random, *images):
+    """The same values as arrays or tensors: transposed in memory, strided, reversed or byte-swapped."""
+    order, results = random.permutation(images[0].ndim), []
+    for image in images:
+        if random.random() < 0.3:
+            order = random.permutation(image.ndim)
+        image = image.transpose(order).copy().transpose(np.argsort(order))
+        form = random.choice(["array", "tensor", "strided", "reversed", "swapped"])
+        if form == "strided":
+            image = image.repeat(2, -1)[..., ::2]
+        elif form == "reversed":
+            image = image[::-1].copy()[::-1]
+        elif form == "swapped":
+            image = image.astype(image.dtype.newbyteorder())
+        results.append(torch.from_numpy(image) if form == "tensor" else image)
+    return results

@@ -196,15 +196,14 @@ def test_half_precision_is_computed_in_float32(name, dtype):
     assert gradient(value, x).dtype == dtype
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "BCE"])
+@pytest.mark.parametrize("name", NAMES)
 def test_nan_in_one_sample_shows_there_only(name):
     x, _, y = batch()
     x.data[1, 0, 4, 4] = torch.nan
-    assert get_loss({"name": name, "reduction": None})(x, y).isnan().flatten().tolist() == [
-        False,
-        True,
-        False,
-    ]
+    values = get_loss({"name": name, "reduction": None})(x, y)
+    assert values.isnan().flatten().tolist() == [False, True, False]
+    if name != "L1":  # torch takes the sign of NaN for 0
+        assert gradient(values, x).isnan().flatten(1).any(1).tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize("name", NAMES)
