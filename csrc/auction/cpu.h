@@ -2,39 +2,73 @@
 // bids come one after another, which keeps the result independent of the number of threads.
 #pragma once
 
+#include "auction/cpu/distinct.h"
 #include "auction/cpu/shortcuts.h"
 #include "auction/cpu/small.h"
 #include "auction/cpu/solver.h"
 
 namespace flemme::FLEMME_ISA {
 
+// Returns whether both are valid.
+template <typename T>
+bool sort_both(KdTree<T>& x, KdTree<T>& y, Team team) {
+  x.load(), y.load();
+  if (!x.is_valid() || !y.is_valid()) return false;
+  KdTree<T>::sort({&x, &y}, team);
+  return true;
+}
+
+// The budget is for so many `points`.
+inline Solution solve_levels(const Pyramid& pyramid, int points, const AuctionOptions& options, Team team) {
+  const std::vector<Level>& levels = pyramid.levels;
+  std::optional<Solution> solution = match_along_line(levels[0], options, pyramid.extent);
+  if (!solution) {
+    solution = levels[0].bidders.dims == 3
+                   ? Solver<3>(levels, options, points, team).solution(pyramid.extent)
+                   : Solver<kAnyDims>(levels, options, points, team).solution(pyramid.extent);
+  }
+  for (Share& share : solution->plan)
+    share = {pyramid.original.x[share.bidder], pyramid.original.y[share.target], share.units};
+  return std::move(*solution);
+}
+
+// For any sizes. Between equal ones each point is one unit, so the plan is still a permutation.
+template <typename T>
+std::optional<Solution> solve_transport(Both<Cloud<T>> clouds, const AuctionOptions& options, Team team) {
+  const int n = clouds.x.size, m = clouds.y.size;
+  const Distinct<T> x(clouds.x, m / std::gcd(n, m), team), y(clouds.y, n / std::gcd(n, m), team);
+  // The larger cloud bids, so that most bidders need one target or two.
+  const bool y_bids = x.cloud().size < y.cloud().size;
+  const Distinct<T>&bidders = y_bids ? y : x, &targets = y_bids ? x : y;
+  Pyramid pyramid;
+  {
+    KdTree<T> bidder_tree(bidders.cloud()), target_tree(targets.cloud());
+    if (!sort_both(bidder_tree, target_tree, team)) return {};
+    pyramid = build_pyramid<T>({&bidder_tree, &target_tree}, {&bidders.masses(), &targets.masses()}, team);
+  }
+  Solution solution = solve_levels(pyramid, greater(n, m), options, team);
+  solution.plan = targets.among_copies(bidders.among_copies(solution.plan, &Share::bidder), &Share::target);
+  for (Share& share : solution.plan) {
+    if (y_bids) std::swap(share.bidder, share.target);
+  }
+  return solution;
+}
+
+// The plan's bidders are the points of x.
 template <typename T>
 std::optional<Solution> solve_pair(Both<Cloud<T>> clouds, const AuctionOptions& options, Team team) {
+  if (!clouds.x.size || !clouds.y.size) return {};
+  if (clouds.x.size != clouds.y.size) return solve_transport(clouds, options, team);
   if (auto solution = SmallSolver::solve(clouds, options)) return solution;
-  // The larger cloud bids, so that most bidders need one target or two.
-  const bool swapped = clouds.x.size < clouds.y.size;
-  if (swapped) std::swap(clouds.x, clouds.y);
   Pyramid pyramid;
   {
     KdTree<T> x(clouds.x), y(clouds.y);
-    x.load(), y.load();
-    if (!x.is_valid() || !y.is_valid()) return {};
-    KdTree<T>::sort({&x, &y}, team);
-    if (auto plan = match_shuffle(clouds, {&x, &y})) return Solution{std::move(*plan), 0, true};
-    pyramid = build_pyramid(clouds, {&x, &y}, team);
+    if (!sort_both(x, y, team)) return {};
+    if (auto plan = match_shuffle<T>({&x, &y})) return Solution{std::move(*plan), 0, true};
+    if (has_heaps(x) || has_heaps(y)) return solve_transport(clouds, options, team);
+    pyramid = build_pyramid<T>({&x, &y}, {}, team);
   }
-  std::optional<Solution> solution = match_along_line(pyramid.levels[0], options, pyramid.extent);
-  if (!solution) {
-    solution = clouds.x.dims <= 3 ? Solver<3>(pyramid.levels, options, team).solution(pyramid.extent)
-                                  : Solver<kAnyDims>(pyramid.levels, options, team).solution(pyramid.extent);
-  }
-  Plan plan(clouds[swapped].size, clouds[!swapped].size);
-  for (const Share& share : solution->plan.shares) {
-    const Both<int> ends{pyramid.original.x[share.bidder], pyramid.original.y[share.target]};
-    plan.shares.push_back({ends[swapped], ends[!swapped], share.units});
-  }
-  solution->plan = std::move(plan);
-  return solution;
+  return solve_levels(pyramid, clouds.x.size, options, team);
 }
 
 template <typename T>
@@ -44,12 +78,14 @@ void write_solution(const std::optional<Solution>& solution, const AuctionJob& j
   static_cast<T*>(job.lower_bound)[sample] = solution ? T(solution->lower_bound) : kNaN<T>;
   job.verdict[sample] = solution ? Verdict(solution->converged) : Verdict::kInvalid;
 
-  const std::vector<Share> none;
-  const std::vector<Share>& shares = solution ? solution->plan.shares : none;
+  const Plan none;
+  const Plan& shares = solution ? solution->plan : none;
   int64_t* const index = job.index + sample * n;
   std::fill_n(index, n, -1);
-  std::vector<int> largest(n, 0);
+  Masses largest(n, 0);
+  Units total = 0;
   for (const Share& share : shares) {
+    total += share.units;
     if (share.units <= largest[share.bidder]) continue;
     largest[share.bidder] = share.units;
     index[share.bidder] = share.target;
@@ -59,7 +95,7 @@ void write_solution(const std::optional<Solution>& solution, const AuctionJob& j
     job.plan.source[sample * capacity + s] = share.bidder;
     job.plan.target[sample * capacity + s] = share.target;
     static_cast<T*>(job.plan.mass)[sample * capacity + s] =
-        share.units ? T(share.units * solution->plan.unit_mass()) : 0;
+        share.units ? T(double(share.units) / double(total)) : 0;
   }
 }
 

@@ -65,7 +65,9 @@ class Schedule {
   }
 
   FLEMME_INLINE void begin_level(const LevelSummary& level) {
-    const double start = out_of_precision_ ? epsilon_ / kScaling : greater(epsilon_, kScaling * detail());
+    // Split bidders leave finer prices, and a finer start leaves fewer arcs to exchange.
+    const double lead = level.splits_bidders ? 1.3 : kScaling;
+    const double start = out_of_precision_ ? epsilon_ / kScaling : greater(epsilon_, lead * detail());
     level_ = level;
     phase_.rounding = level.rounding;
     patience_ = out_of_precision_ ? kInfinity<double> : 12.0 * level.bidders;

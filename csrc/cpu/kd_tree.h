@@ -36,6 +36,7 @@ class KdTree {
         indices_(stride_),
         extremes_(2 * cloud.dims) {}
 
+  Cloud<T> cloud() const { return cloud_; }
   int size() const { return cloud_.size; }
   int dims() const { return cloud_.dims; }
   int tiles() const { return tiles_; }

@@ -1,7 +1,5 @@
-// A plan whose support is a forest, with the prices that make every arc of it exactly as good as the next.
-//
-// Between unequal sizes the optimum is such a tree, and bidding rebuilds it anew in every phase. Exchanging
-// the last few wrong arcs, as the network simplex method does, is several times faster.
+// A plan whose support is a forest, with the potentials that make every arc of it exactly as good as the
+// next.
 #pragma once
 
 #include <vector>
@@ -12,91 +10,114 @@
 namespace flemme::FLEMME_ISA {
 
 // `Cost` maps (bidder, target) to a double. Nodes are the targets, then the bidders.
-template <typename Real, typename Cost>
+template <typename Cost>
 class Basis {
  public:
   // Cancels the plan's cycles, which never raises its cost. Each tree's root keeps its price.
-  Basis(const Plan& plan, Real* prices, Cost cost, Team team)
-      : targets_(plan.targets()), prices_(prices), cost_(cost), nodes_(plan.targets() + plan.bidders()) {
+  template <typename Real>
+  Basis(const Plan& plan, int bidders, int targets, const Real* prices, Cost cost, Team team)
+      : targets_(targets), cost_(cost), nodes_(size_t(targets) + bidders), units_(nodes_.size()) {
+    for (int target = 0; target < targets; ++target) nodes_[target].rise = prices[target];
     for (const Share& share : span(plan)) {
       team.checkpoint();
       const Arc arc{share.units, cost_(share.bidder, share.target)};
-      const int bidder = targets_ + share.bidder, apex = common_ancestor(bidder, share.target);
-      const double gain = rise_from(apex, bidder) - arc.cost - rise_from(apex, share.target);
-      move_round_cycle(bidder, share.target, arc, apex, gain > 0);
-    }
-    for (int root = 0; root < targets_; ++root) {
-      if (nodes_[root].parent != kNone) continue;
-      nodes_[root].potential = prices[root];
-      for (int child = nodes_[root].first_child; child != kNone; child = nodes_[child].next) reprice(child);
+      const Cycle cycle = cycle_through(targets_ + share.bidder, share.target);
+      move_round(cycle, arc, cycle.rise > arc.cost);
     }
   }
 
-  // How much a unit moved along this arc would save.
-  double saving(int bidder, int target) const {
-    return nodes_[targets_ + bidder].potential - cost_(bidder, target) - nodes_[target].potential;
-  }
-
-  // Takes an arc that saves something into the forest.
-  void exchange(int bidder, int target) {
-    const Arc arc{0, cost_(bidder, target)};
-    const int node = targets_ + bidder, apex = common_ancestor(node, target);
-    reprice(apex == kNone ? hang(node, target, arc, kNone) : move_round_cycle(node, target, arc, apex, true));
-  }
-
-  void write(Plan& plan) const {
-    plan.shares.clear();
-    for (int node = 0; node < int(nodes_.size()); ++node) {
-      const Vertex& at = nodes_[node];
-      if (at.parent != kNone && at.units) {
-        plan.shares.push_back({greater(node, at.parent) - targets_, lesser(node, at.parent), at.units});
+  // Derives every potential from its parent's. Exchanges leave them out of date.
+  void update_potentials() {
+    const unsigned visit = ++visit_;
+    // The last order still has most parents first, which keeps the climbs short and predictable.
+    std::swap(order_, last_order_);
+    order_.resize(nodes_.size());
+    int* placed = order_.data();
+    for (int node : last_order_) {
+      int* const first = placed;
+      for (; node != kNone && nodes_[node].visit != visit; node = nodes_[node].parent) *placed++ = node;
+      if (placed - first > 1) std::reverse(first, placed);
+      double potential = node == kNone ? 0 : nodes_[node].sum;
+      for (const int* below = first; below < placed; ++below) {
+        Vertex& at = nodes_[*below];
+        at.sum = potential += at.rise, at.visit = visit;
       }
     }
+  }
+
+  double price(int target) const { return nodes_[target].sum; }
+  double value(int bidder) const { return nodes_[targets_ + bidder].sum; }  // for any of its arcs
+
+  // Takes an arc into the forest if a unit moved along it saves more than `worthwhile`.
+  bool exchange(int bidder, int target, double worthwhile) {
+    const Arc arc{0, cost_(bidder, target)};
+    const Cycle cycle = cycle_through(targets_ + bidder, target);
+    if (cycle.rise - arc.cost <= worthwhile) return false;
+    cycle.apex == kNone ? hang(cycle.bidder, target, arc, kNone) : move_round(cycle, arc, true);
+    return true;
+  }
+
+  Plan plan() const {
+    Plan plan;
+    for (int node = 0; node < int(nodes_.size()); ++node) {
+      const int parent = nodes_[node].parent;
+      if (units_[node])
+        plan.push_back({greater(node, parent) - targets_, lesser(node, parent), units_[node]});
+    }
+    return plan;
   }
 
  private:
   static constexpr int kNone = -1;
 
   struct Arc {
-    int units;
+    Units units;
     double cost;
   };
 
   struct Vertex {
-    int parent = kNone, first_child = kNone, next = kNone, previous = kNone;
-    int units = 0;  // on the arc to the parent
+    int parent = kNone;
     unsigned visit = 0;
-    double rise = 0;       // over the parent's potential: the arc's cost for a bidder, minus it for a target
-    double potential = 0;  // a target's price, or a bidder's value for any of its arcs
+    double rise = 0;  // over the parent's potential: the arc's cost for a bidder, minus it for a target
+    double sum = 0;   // of rises: the potential, or how far the last climb had come
+  };
+
+  // What an arc from outside the forest closes.
+  struct Cycle {
+    int bidder, target;
+    int apex;     // kNone between two trees
+    double rise;  // from the target's potential to the bidder's
   };
 
   bool is_bidder(int node) const { return node >= targets_; }
 
   // Grows a forest breadth first, and returns the shares that would close a cycle.
-  std::vector<Share> span(const Plan& plan) {
-    std::vector<int> first(nodes_.size(), kNone), following(2 * plan.shares.size()), queue;
-    for (int end = 0; end < int(following.size()); ++end) {
-      const Share& share = plan.shares[end / 2];
+  Plan span(const Plan& plan) {
+    constexpr size_t kEnd = kLargest<size_t>;
+    std::vector<size_t> first(nodes_.size(), kEnd), following(2 * plan.size());
+    for (size_t end = 0; end < following.size(); ++end) {
+      const Share& share = plan[end / 2];
       following[end] = std::exchange(first[end % 2 ? targets_ + share.bidder : share.target], end);
     }
-    std::vector<bool> reached(nodes_.size()), used(plan.shares.size());
-    std::vector<Share> left_over;
+    std::vector<bool> reached(nodes_.size()), used(plan.size());
+    Plan left_over;
     for (int root = 0; root < targets_; ++root) {
       if (reached[root]) continue;
       reached[root] = true;
-      queue.assign(1, root);
-      for (size_t head = 0; head < queue.size(); ++head) {
-        for (int node = queue[head], end = first[node]; end != kNone; end = following[end]) {
+      order_.push_back(root);
+      for (size_t head = order_.size() - 1; head < order_.size(); ++head) {
+        const int node = order_[head];
+        for (size_t end = first[node]; end != kEnd; end = following[end]) {
           if (used[end / 2]) continue;
           used[end / 2] = true;
-          const Share& share = plan.shares[end / 2];
+          const Share& share = plan[end / 2];
           const int other = is_bidder(node) ? share.target : targets_ + share.bidder;
           if (reached[other]) {
             left_over.push_back(share);
             continue;
           }
           reached[other] = true;
-          queue.push_back(other);
+          order_.push_back(other);
           attach(other, node, {share.units, cost_(share.bidder, share.target)});
         }
       }
@@ -104,91 +125,62 @@ class Basis {
     return left_over;
   }
 
-  // Climbs from both nodes in turn, so that a short cycle costs little in a deep tree.
-  int common_ancestor(int a, int b) {
-    for (++visit_; a != kNone || b != kNone; std::swap(a, b)) {
-      if (a == kNone) continue;
-      if (std::exchange(nodes_[a].visit, visit_) == visit_) return a;
-      a = nodes_[a].parent;
-    }
-    return kNone;
-  }
-
-  double rise_from(int ancestor, int node) const {
-    double rise = 0;
-    for (; node != ancestor; node = nodes_[node].parent) rise += nodes_[node].rise;
-    return rise;
-  }
-
-  // Moves mass onto (or off) an arc from outside the forest, and round its cycle, until some arc is empty.
-  // Returns the top of the subtree that then hangs elsewhere, if any does.
-  int move_round_cycle(int bidder, int target, Arc arc, int apex, bool onto) {
-    // With more on the new arc, the bidder's path loses at bidders and the target's at targets.
-    const int sign = onto ? 1 : -1;
-    const auto change = [&](int start, int node) {
-      return is_bidder(node) == is_bidder(start) ? -sign : sign;
+  // Climbs from both ends in turn, so that a short cycle costs little in a deep tree.
+  Cycle cycle_through(int bidder, int target) {
+    const unsigned visit = ++visit_;
+    const auto meets_other = [&](int& node, double& sum) {
+      if (node == kNone) return false;
+      Vertex& at = nodes_[node];
+      if (at.visit == visit) return true;
+      at.visit = visit, at.sum = sum, sum += at.rise, node = at.parent;
+      return false;
     };
-    int moved = onto ? kLargest<int> : arc.units, emptied = kNone, top = kNone;
-    for (int start : {bidder, target}) {
-      for (int node = start; node != apex; node = nodes_[node].parent) {
-        if (change(start, node) < 0 && nodes_[node].units < moved)
-          moved = nodes_[node].units, emptied = node, top = start;
+    double bidder_sum = 0, target_sum = 0;
+    for (int a = bidder, b = target; a != kNone || b != kNone;) {
+      if (meets_other(a, bidder_sum)) return {bidder, target, a, bidder_sum - nodes_[a].sum};
+      if (meets_other(b, target_sum)) return {bidder, target, b, nodes_[b].sum - target_sum};
+    }
+    return {bidder, target, kNone, bidder_sum - target_sum};
+  }
+
+  // Moves mass onto (or off) the arc, and round its cycle, until some arc is empty and leaves.
+  void move_round(Cycle cycle, Arc arc, bool onto) {
+    // With more on the new arc, the bidder's path loses at bidders and the target's at targets.
+    Units moved = onto ? kLargest<Units> : arc.units;
+    int emptied = kNone, top = kNone;
+    losers_.clear(), gainers_.clear();
+    for (int start : {cycle.bidder, cycle.target}) {
+      bool loses = onto;
+      for (int node = start; node != cycle.apex; node = nodes_[node].parent, loses = !loses) {
+        (loses ? losers_ : gainers_).push_back(node);
+        if (loses && units_[node] < moved) moved = units_[node], emptied = node, top = start;
       }
     }
-    for (int start : {bidder, target}) {
-      for (int node = start; node != apex; node = nodes_[node].parent)
-        nodes_[node].units += change(start, node) * moved;
-    }
-    arc.units += sign * moved;
-    return top == kNone ? kNone : hang(top, top == bidder ? target : bidder, arc, emptied);
+    for (int node : losers_) units_[node] -= moved;
+    for (int node : gainers_) units_[node] += moved;
+    arc.units += onto ? moved : -moved;
+    if (top != kNone) hang(top, top == cycle.bidder ? cycle.target : cycle.bidder, arc, emptied);
   }
 
   void attach(int node, int parent, Arc arc) {
-    Vertex& at = nodes_[node];
-    at.parent = parent, at.previous = kNone, at.units = arc.units,
-    at.rise = is_bidder(node) ? arc.cost : -arc.cost;
-    at.next = std::exchange(nodes_[parent].first_child, node);
-    if (at.next != kNone) nodes_[at.next].previous = node;
-  }
-
-  void detach(int node) {
-    const Vertex& at = nodes_[node];
-    if (at.parent == kNone) return;
-    (at.previous == kNone ? nodes_[at.parent].first_child : nodes_[at.previous].next) = at.next;
-    if (at.next != kNone) nodes_[at.next].previous = at.previous;
+    nodes_[node].parent = parent, nodes_[node].rise = is_bidder(node) ? arc.cost : -arc.cost;
+    units_[node] = arc.units;
   }
 
   // Cuts the arc above `cut` (kNone: takes the whole tree) and hangs that subtree by `top` from `parent`.
-  int hang(int top, int parent, Arc arc, int cut) {
+  void hang(int top, int parent, Arc arc, int cut) {
     for (int node = top; node != kNone;) {
-      const Vertex before = nodes_[node];
-      detach(node);
-      attach(node, parent, arc);
-      parent = node, arc = {before.units, magnitude(before.rise)};
-      node = node == cut ? kNone : before.parent;
-    }
-    return top;
-  }
-
-  // Derives a subtree's potentials from its parent's.
-  void reprice(int top) {
-    for (int node = top;;) {
-      nodes_[node].potential = nodes_[nodes_[node].parent].potential + nodes_[node].rise;
-      if (!is_bidder(node)) prices_[node] = Real(nodes_[node].potential);
-      if (nodes_[node].first_child != kNone) {
-        node = nodes_[node].first_child;
-        continue;
-      }
-      while (node != top && nodes_[node].next == kNone) node = nodes_[node].parent;
-      if (node == top) return;
-      node = nodes_[node].next;
+      const int next = node == cut ? kNone : nodes_[node].parent;
+      attach(node, parent, std::exchange(arc, {units_[node], magnitude(nodes_[node].rise)}));
+      parent = std::exchange(node, next);
     }
   }
 
   int targets_;
-  Real* prices_;
   Cost cost_;
   std::vector<Vertex> nodes_;
+  Masses units_;  // on each node's arc to its parent
+  std::vector<int> order_, last_order_, losers_, gainers_;
   unsigned visit_ = 0;
 };
 

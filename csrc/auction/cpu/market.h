@@ -94,14 +94,22 @@ class Market {
       __builtin_prefetch(reinterpret_cast<char*>(&shortlists_[bidder]) + at);
   }
 
-  int best_listed(int bidder) const {
+  FLEMME_INLINE Real best_listed_value(int bidder) const { return least(listed_values(bidder)); }
+
+  // Calls use(target, value).
+  template <typename Use>
+  FLEMME_INLINE void for_listed_below(int bidder, Real limit, Use use) const {
     const V values = listed_values(bidder);
-    return shortlists_[bidder].target[lowest_bit(bits(values == V(least(values))))];
+    for (unsigned below = bits(values < V(limit)); below; below &= below - 1)
+      use(int(shortlists_[bidder].target[lowest_bit(below)]), values[lowest_bit(below)]);
   }
+
+  // Afterwards the list holds the bidder's best target.
+  void relist(int bidder) { renew_shortlist(bidder, listed_values(bidder)); }
 
   // Touches only this bidder's state, so bidders may be asked in parallel.
   Real best_value(int bidder) {
-    Real best = least(listed_values(bidder));
+    Real best = best_listed_value(bidder);
     if (outside_[bidder] >= best) return best;
     V found(best);
     tree_.search(

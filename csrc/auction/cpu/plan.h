@@ -8,61 +8,52 @@
 
 namespace flemme::FLEMME_ISA {
 
+using Units = int64_t;
+using Masses = std::vector<Units>;  // per point
+
+inline Units total_of(const Masses& masses) {
+  return std::accumulate(masses.begin(), masses.end(), Units(0));
+}
+
 struct Share {
-  int bidder, target, units;
+  int bidder, target;
+  Units units;
 };
 
-class Plan {
- public:
-  Plan(int bidders, int targets)
-      : bidders_(bidders), targets_(targets), divisor_(std::gcd(bidders, targets)) {}
-
-  std::vector<Share> shares;
-
-  int bidders() const { return bidders_; }
-  int targets() const { return targets_; }
-  int supply() const { return targets_ / divisor_; }  // units per bidder
-  int demand() const { return bidders_ / divisor_; }  // units per target
-  double unit_mass() const { return 1 / (double(bidders_) * supply()); }
-
-  // From each share's cost. Outliers are told by what a whole point costs: small shares go far in any plan.
-  std::pair<double, double> mean_and_bulk(const std::vector<double>& costs) const {
-    std::vector<double> point_costs(bidders_);
-    const double unit = 1.0 / supply();
-    for (size_t s = 0; s < shares.size(); ++s)
-      point_costs[shares[s].bidder] += costs[s] * shares[s].units * unit;
-    const auto cost_below = [&](double cap) {
-      double sum = 0;
-      for (double cost : point_costs) sum += cost <= cap ? cost : 0;
-      return sum / bidders_;
-    };
-    const double mean = cost_below(kInfinity<double>);
-    return {mean, bulk_cost(mean, cost_below)};
-  }
-
-  // Places whatever is left over, in sorted order on both sides.
-  void complete() {
-    std::vector<int> unplaced(bidders_, supply()), unsold(targets_, demand());
-    for (const Share& share : shares)
-      unplaced[share.bidder] -= share.units, unsold[share.target] -= share.units;
-    for (int i = 0, j = 0; i < bidders_; ++i) {
-      while (unplaced[i]) {
-        while (!unsold[j]) ++j;
-        const int units = lesser(unplaced[i], unsold[j]);
-        shares.push_back({i, j, units});
-        unplaced[i] -= units, unsold[j] -= units;
-      }
-    }
-  }
-
- private:
-  int bidders_, targets_, divisor_;
-};
+using Plan = std::vector<Share>;
 
 struct Solution {
   Plan plan;
   double lower_bound;
   bool converged;
 };
+
+// Places whatever the plan leaves over, in order on both sides.
+inline void complete(Plan& plan, Masses unplaced, Masses unsold) {
+  for (const Share& share : plan) unplaced[share.bidder] -= share.units, unsold[share.target] -= share.units;
+  for (int i = 0, j = 0; i < int(unplaced.size()); ++i) {
+    while (unplaced[i]) {
+      while (!unsold[j]) ++j;
+      const Units units = lesser(unplaced[i], unsold[j]);
+      plan.push_back({i, j, units});
+      unplaced[i] -= units, unsold[j] -= units;
+    }
+  }
+}
+
+// From each share's cost. Outliers are told by what a whole point costs: small shares go far in any plan.
+inline std::pair<double, double> mean_and_bulk(const Plan& plan, const std::vector<double>& costs,
+                                               const Masses& supply) {
+  std::vector<double> spent(supply.size());
+  for (size_t s = 0; s < plan.size(); ++s) spent[plan[s].bidder] += costs[s] * double(plan[s].units);
+  const double total = double(total_of(supply));
+  const auto cost_below = [&](double cap) {
+    double sum = 0;
+    for (size_t i = 0; i < spent.size(); ++i) sum += spent[i] <= cap * double(supply[i]) ? spent[i] : 0;
+    return sum / total;
+  };
+  const double mean = cost_below(kInfinity<double>);
+  return {mean, bulk_cost(mean, cost_below)};
+}
 
 }  // namespace flemme::FLEMME_ISA

@@ -10,10 +10,11 @@ namespace flemme::FLEMME_ISA {
 
 // Clouds that are a shuffle of each other get a plan of cost exactly 0, however close their points lie.
 template <typename T>
-std::optional<Plan> match_shuffle(Both<Cloud<T>> clouds, Both<const KdTree<T>*> trees) {
+std::optional<Plan> match_shuffle(Both<const KdTree<T>*> trees) {
+  const Both<Cloud<T>> clouds{trees.x->cloud(), trees.y->cloud()};
   const int size = clouds.x.size, dims = clouds.x.dims;
   const T* box = trees.x->extremes();
-  if (size != clouds.y.size || !std::equal(box, box + 2 * dims, trees.y->extremes())) return {};
+  if (!std::equal(box, box + 2 * dims, trees.y->extremes())) return {};
   const auto sorted = [&](Cloud<T> cloud) {
     std::vector<int> order(size);
     std::iota(order.begin(), order.end(), 0);
@@ -23,10 +24,10 @@ std::optional<Plan> match_shuffle(Both<Cloud<T>> clouds, Both<const KdTree<T>*> 
     return order;
   };
   const std::vector<int> x = sorted(clouds.x), y = sorted(clouds.y);
-  Plan plan(size, size);
+  Plan plan;
   for (int i = 0; i < size; ++i) {
     if (!std::equal(clouds.x[x[i]], clouds.x[x[i] + 1], clouds.y[y[i]])) return {};
-    plan.shares.push_back({x[i], y[i], 1});
+    plan.push_back({x[i], y[i], 1});
   }
   return plan;
 }
@@ -66,18 +67,24 @@ inline std::optional<Solution> match_along_line(const Level& level, const Auctio
   const auto targets = bidders.empty() ? bidders : positions_along(level.targets, origin, direction);
   if (targets.empty()) return {};
 
-  Plan plan(level.bidders.size, level.targets.size);
-  plan.complete();
+  const auto in_order = [](const Masses& masses, const auto& positions) {
+    Masses sorted;
+    for (const auto& [position, point] : positions) sorted.push_back(masses[point]);
+    return sorted;
+  };
+  Plan plan;
+  complete(plan, in_order(level.bidders.masses, bidders), in_order(level.targets.masses, targets));
+  const double total = double(total_of(level.bidders.masses));
   std::vector<double> costs;
   double bound = 0;
-  for (Share& share : plan.shares) {
+  for (Share& share : plan) {
     bound += as_cost(options, magnitude(bidders[share.bidder].first - targets[share.target].first)) *
-             share.units * plan.unit_mass();
+             double(share.units) / total;
     share.bidder = bidders[share.bidder].second, share.target = targets[share.target].second;
     costs.push_back(
         cost_between(options.squared, dims, level.bidders[share.bidder], level.targets[share.target]));
   }
-  const auto [cost, bulk] = plan.mean_and_bulk(costs);
+  const auto [cost, bulk] = mean_and_bulk(plan, costs, level.bidders.masses);
   if (cost - bound > allowed_gap_at(options, bulk)) return {};
   return Solution{std::move(plan), in_units(options, lesser(bound, cost), extent), true};
 }

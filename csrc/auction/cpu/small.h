@@ -20,7 +20,7 @@ class SmallSolver {
   template <typename T>
   static std::optional<Solution> solve(Both<Cloud<T>> clouds, const AuctionOptions& options) {
     const int size = clouds.x.size;
-    if (!size || size > kMost || size != clouds.y.size || options.eps > options.floor) return {};
+    if (size > kMost || options.eps > options.floor) return {};
     SmallSolver solver(size, options.bids_per_point * size);
     const double extent = solver.fill_costs(clouds, options.squared);
     if (!is_finite(extent)) return {};
@@ -134,8 +134,8 @@ class SmallSolver {
   }
 
   std::optional<Solution> certified(const AuctionOptions& options, double extent) {
-    Plan plan(size_, size_);
-    plan.shares.reserve(size_);
+    Plan plan;
+    plan.reserve(size_);
     double cost = 0, regret = 0;
     for (int i = 0; i < size_; ++i) {
       V best(kInfinity<double>);
@@ -143,7 +143,7 @@ class SmallSolver {
         best = lesser(best, row(i)[tile] + V::load(price_ + tile * kLanes));
       cost += at(row(i), partner_[i]);
       regret += at(row(i), partner_[i]) + price_[partner_[i]] - least(best);
-      plan.shares.push_back({i, partner_[i], 1});
+      plan.push_back({i, partner_[i], 1});
     }
     if (regret / size_ > allowed_gap_at(options, cost / size_)) return {};
     return Solution{std::move(plan), in_units(options, greater(cost - regret, 0.0) / size_, extent), true};
