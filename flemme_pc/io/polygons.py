@@ -8,6 +8,8 @@ import numpy as np
 MOST_CONCAVE_CORNERS = 10_000
 # Polygons are taken in blocks of about this many corners, so that the temporaries stay in the cache.
 _BLOCK_CORNERS = 1 << 14
+# Corners in line stray from it by rounding, up to about this share of the polygon's size.
+_ROUNDING = 1e-6
 _CUT, _REFLEX, _BLOCKED, _EAR = range(4)
 
 
@@ -38,7 +40,8 @@ def _triangulate_block(vertices: np.ndarray, polygons: np.ndarray) -> np.ndarray
     normals = np.cross(spokes[:, 1:-1], spokes[:, 2:], axis=0)
     facing = normals.sum(axis=1)
     # A fan leaves its polygon exactly when one of its triangles faces backwards.
-    concave = np.flatnonzero((np.einsum("dtp,dp->tp", normals, facing) < 0).any(axis=0))
+    backwards = -np.minimum(np.einsum("dtp,dp->tp", normals, facing), 0).sum(axis=0)
+    concave = np.flatnonzero(backwards > _ROUNDING * np.square(facing).sum(axis=0))
     if len(concave):
         if corners > MOST_CONCAVE_CORNERS:
             raise ValueError(
@@ -66,6 +69,7 @@ def _clip_ears(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     count, corners = x.shape
     each = np.arange(count)
     before, after = (np.tile(np.roll(np.arange(corners), shift), (count, 1)) for shift in (1, -1))
+    slack = _ROUNDING * np.hypot(x, y).max(axis=1, keepdims=True)
     states = np.full((count, corners), _REFLEX, np.int8)
 
     def triangle_at(corner: np.ndarray) -> np.ndarray:
@@ -75,12 +79,13 @@ def _clip_ears(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         triangle = triangle_at(corner)
         xs, ys = x[each, triangle][..., None], y[each, triangle][..., None]
         dx, dy = x - xs, y - ys
-        # How far each vertex lies to the left of each side.
-        left = (xs[[1, 2, 0]] - xs) * dy - (ys[[1, 2, 0]] - ys) * dx
-        is_inside = ((left >= 0) & ((dx != 0) | (dy != 0))).all(axis=0) & (states != _CUT)
+        side_x, side_y = xs[[1, 2, 0]] - xs, ys[[1, 2, 0]] - ys
+        # How far each vertex lies to the left of each side, times the side's length.
+        left, margin = side_x * dy - side_y * dx, slack * np.hypot(side_x, side_y)
+        is_inside = ((left >= -margin) & ((dx != 0) | (dy != 0))).all(axis=0) & (states != _CUT)
         turn = left[0, each, triangle[2]]
-        is_ear = (turn == 0) | ~is_inside.any(axis=1)
-        states[each, corner] = np.where(turn < 0, _REFLEX, np.where(is_ear, _EAR, _BLOCKED))
+        state = np.where(turn < 0, _REFLEX, np.where(is_inside.any(axis=1), _BLOCKED, _EAR))
+        states[each, corner] = np.where(np.abs(turn) <= margin.max(axis=0)[:, 0], _EAR, state)
 
     for position in range(corners):
         classify(np.full(count, position))

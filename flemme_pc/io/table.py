@@ -15,6 +15,7 @@ from flemme_pc.io.text import is_count, is_number, read_text
 
 _SUMMARY = re.compile(r"\b(total|sum|mean|average)\b", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_SPACED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\s\d{3})+([.,]\d+)?")
 # One odd line sends its whole block to a parser that is fifteen times slower.
 _BLOCK_CHARACTERS = 1 << 15
 _MOST_LINES_IN_A_CELL = 100
@@ -144,6 +145,9 @@ def _refuse_ambiguous(points: np.ndarray, first_lines: list[str], layout: Layout
         raise ValueError(f"{len(points)} rows of {width} values may not be one point a row: {fix}")
     if width > 3 and len(points) > 2 and rows[0][0].isdigit() and (np.diff(points[:, 0]) == 1).all():
         raise ValueError(f"the first column counts the rows, so it may not be x: {fix}")
+    if len(tabbed := first_lines[0].strip().split("\t")) >= 3:
+        for cell in filter(_SPACED_THOUSANDS.fullmatch, tabbed[:3]):
+            raise ValueError(f"the space in {cell!r} may mark thousands or end a number: remove it")
     is_numbered = rows[0] == [str(i) for i in range(width)]
     if is_numbered and len(rows) > 1 and rows[1] and all("." in cell for cell in rows[1]):
         raise ValueError(f"line {layout.start + 1} may be a point or pandas' column numbers: {fix}")

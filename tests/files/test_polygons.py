@@ -53,8 +53,9 @@ def test_corners_in_line_and_a_keyhole():
     outlines = [np.roll(np.pad(np.array(frame, float), ((0, 0), (0, 1))), k, axis=0) for k in range(10)]
     outlines += [each for _ in range(100) if (each := outline_of_cells(rng)) is not None]
     for outline in outlines:
-        triangles = triangulate(outline, [np.arange(len(outline))[None]])
-        assert area(outline, triangles) == shoelace(outline)
+        for vertices in (outline, Rotation.from_rotvec(rng.normal(size=3)).apply(outline).round(6)):
+            triangles = triangulate(vertices, [np.arange(len(outline))[None]])
+            assert area(vertices, triangles) == pytest.approx(shoelace(outline), abs=1e-3)
 
 
 def test_only_concave_faces_have_a_limit():

@@ -74,6 +74,7 @@ REFUSED = [
     ("1.234;5,5;6\n", "decimals or thousands"),
     ("1.000;5;6\n7;8;9\n1,5;2;3\n", "'1,5' on line 3 may mark"),
     ("1,5;2;3\n7;8;9\n1.000;5;6\n", "'1,5' on line 1 may mark"),
+    ("665\u00a0187,5\t2,5\t3\n".encode().decode("latin-1"), "may mark thousands or end a number"),
     ("1,234.5;5;6\n7;8;9\n", "line 1 has '1,234.5'"),
     (table("{i},{},{},{}"), "first column counts the rows"),
     (table("{},{},{}", "0,1,2\n"), "pandas' column numbers"),
