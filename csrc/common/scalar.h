@@ -10,8 +10,13 @@
 
 #ifdef __CUDACC__
 #define FLEMME_INLINE __host__ __device__ __forceinline__
+#elif defined(__SANITIZE_ADDRESS__)
+// With every access checked, the inlined loops would take many minutes to compile.
+#define FLEMME_INLINE inline
+#define FLEMME_FLATTEN
 #else
 #define FLEMME_INLINE inline __attribute__((always_inline))
+#define FLEMME_FLATTEN __attribute__((flatten))
 #endif
 
 namespace flemme {

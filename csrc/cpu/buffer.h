@@ -5,6 +5,10 @@
 #include <cstdint>
 #include <memory>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace flemme {
 
 // An uninitialised array on a cache line's edge.
@@ -16,6 +20,10 @@ class Buffer {
     const size_t bytes = count * sizeof(T), alignment = bytes >= 2 * kHugePage ? kHugePage : kCacheLine;
     storage_.reset(new char[bytes + alignment]);
     data_ = reinterpret_cast<T*>(storage_.get() + -reinterpret_cast<uintptr_t>(storage_.get()) % alignment);
+#ifdef __SANITIZE_ADDRESS__
+    ASAN_POISON_MEMORY_REGION(storage_.get(), bytes + alignment);
+    ASAN_UNPOISON_MEMORY_REGION(data_, bytes);
+#endif
 #ifdef MADV_HUGEPAGE
     // Faulting in small pages would cost as much as sorting what they hold.
     if (alignment == kHugePage) madvise(data_, bytes, MADV_HUGEPAGE);

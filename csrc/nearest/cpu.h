@@ -151,8 +151,8 @@ class TileSearch {
 };
 
 template <typename T, int kDims, typename Norm>
-__attribute__((flatten)) void search_tiles(const KdTree<T>& queries, int begin, int end,
-                                           const KdTree<T>& targets, bool sorted, int64_t* index) {
+FLEMME_FLATTEN void search_tiles(const KdTree<T>& queries, int begin, int end, const KdTree<T>& targets,
+                                 bool sorted, int64_t* index) {
   for (int tile = begin; tile < end; ++tile) {
     TileSearch<T, kDims, Norm> search(queries, tile, targets);
     sorted ? search.walk() : search.scan_all();

@@ -37,7 +37,6 @@ bool exchange_arcs(const Level& level, Market& market, Plan& plan, double worthw
   };
   const auto round_gains = [&](bool searches) {
     if (--rounds_left < 0 || !schedule.spend(bidders)) return false;
-    if (searches) market.forget_bounds();
     offers.clear();
     for (int i = 0; i < bidders; ++i) {
       if (i % 4096 == 0) team.checkpoint();
@@ -59,12 +58,13 @@ bool exchange_arcs(const Level& level, Market& market, Plan& plan, double worthw
       if (k % 256 == 0) team.checkpoint();
       gains |= basis.exchange(offers[k].bidder, offers[k].target, worthwhile);
     }
-    update_prices();
+    if (gains) update_prices();
     return gains;
   };
   update_prices();
   do {
     while (round_gains(false)) continue;
+    market.forget_bounds();  // prices have fallen, which only the lists survive
   } while (round_gains(true));
   plan = basis.plan();
   if (rounds_left >= 0) return true;

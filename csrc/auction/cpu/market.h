@@ -152,7 +152,7 @@ class Market {
     return greatest_across<4, 2, 1>(least_across<8>(values)).first();
   }
 
-  __attribute__((noinline, flatten)) V renew_shortlist(int bidder, V stale_values) {
+  __attribute__((noinline)) FLEMME_FLATTEN V renew_shortlist(int bidder, V stale_values) {
     if (++searches_since_refresh_ > 4 * tree_.tiles()) refresh_floors();
     const Real* from = this->bidder(bidder);
     Shortlist list = shortlists_[bidder];
