@@ -1,228 +1,237 @@
-"""Time the image metrics and losses beside scikit-image, scikit-learn, SciPy, MONAI, StarDist and torch.
+"""Time the image metrics, the image losses and the configuration beside other libraries, at three sizes.
 
-    python benchmarks/images.py [--data FOLDER] [--only large,varied,small,losses]
+    python benchmarks/images.py [--only intensities,labels,distances,losses,configuration] [--match TEXT]
 
-Every row checks that both sides give the same value before it times them.
+Every cell checks that both sides give the same value before it times them.
 """
 
 import argparse
+import itertools
+import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cc3d
+import image_peers as peers
 import numpy as np
 import torch
+import yaml
+from image_inputs import blobs, cells, logits, noise, photographs
 from monai.losses import DiceLoss as MonaiDice
 from monai.losses import SSIMLoss as MonaiSSIM
-from monai.metrics import compute_average_surface_distance, compute_hausdorff_distance
-from scipy import ndimage
-from skimage import io
 from skimage import metrics as skimage
-from sklearn import metrics as sklearn
-from stardist.matching import matching
-from timing import best_times
-from torch import nn
+from sklearn.metrics import jaccard_score
+from timing import best_times, watch_memory
+from torch.nn import functional as F
 
-from flemme_pc import losses, metrics
-from flemme_pc.config import Evaluator
+from flemme_pc import config, losses, metrics
 
-# StarDist counts an IoU equal to the threshold as a hit, and works in float32.
-STARDIST_THRESHOLDS = np.arange(10, 20) / 20 + 1e-6
+# Small, usual, and ten times the usual.
+IMAGES = (61, 67), (509, 521), (1601, 1667)
+COLOUR = tuple((3, *shape) for shape in IMAGES)
+VOLUMES = (17, 19, 23), (67, 101, 113), (151, 211, 239)
+BATCHES = (2, 5, 31, 33), (8, 5, 211, 197), (8, 5, 661, 631)
+POINT_BATCHES = (2, 13, 500), (16, 13, 4001), (16, 13, 40_009)
 
 
-class Case(NamedTuple):
+class Row(NamedTuple):
     name: str
-    ours: Callable[[], float]
+    sizes: Sequence[Any]
+    inputs: Callable[[Any], Sequence[Any]]  # of one size, for both sides
+    ours: Callable[..., Any]
     peer_name: str
-    peer: Callable[[], float]
+    peer: Callable[..., Any]
     tolerance: float = 1e-5
 
 
-def field(shape, sigma, seed):
-    """Smooth noise of unit variance."""
-    values = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal(shape, np.float32), sigma)
-    return values / values.std()
+def intensities() -> Iterator[Row]:
+    def colours_last(shape):
+        return [np.moveaxis(np.moveaxis(image, 0, -1).copy(), -1, 0) for image in photographs(shape)]
 
+    def row(name, sizes, inputs, ours, peer):
+        return Row(name, sizes, inputs, ours, "scikit-image", peer)
 
-def segmentations(shape, cuts, sigma=6, error=0.3):
-    """A prediction and its truth: blobs, cut into classes at levels of one field."""
-    truth = field(shape, sigma, 0)
-    pair = truth + error * field(shape, sigma / 2, 1), truth
-    return [values > cuts[0] if len(cuts) == 1 else np.digitize(values, cuts) for values in pair]
-
-
-def photographs(shape, dtype=np.float32):
-    truth = (0.5 + 0.2 * field(shape, 2, 0)).clip(0, 1)
-    pair = (truth + 0.05 * field(shape, 0, 1)).clip(0, 1), truth
-    return [(image * (255 if dtype == np.uint8 else 1)).astype(dtype) for image in pair]
-
-
-def nuclei(data):
-    """The image with the most nuclei in `data`, or as many discs; the prediction is shifted by two pixels."""
-    truth = np.zeros((603, 1272), np.int32)
-    if data:
-        files = max((sorted(folder.glob("*.png")) for folder in data.glob("nuclei/*/masks")), key=len)
-        masks = (io.imread(file) > 0 for file in files)
-    else:
-        rows, columns = np.ogrid[:603, :1272]
-        centres = np.random.default_rng(0).random((375, 2)) * truth.shape
-        masks = ((rows - row) ** 2 + (columns - column) ** 2 < 100 for row, column in centres)
-    for label, mask in enumerate(masks, 1):
-        truth[mask] = label
-    return np.roll(truth, (-2, -2), (0, 1)), truth
-
-
-def monai_distance(function, x, y, **options):
-    x, y = torch.from_numpy(x)[None, None], torch.from_numpy(y)[None, None]
-    return function(x, y, include_background=True, **options).item()
-
-
-def scipy_seg_ari(x, y):
-    x, y = (ndimage.label(~mask, np.ones((3,) * mask.ndim))[0].ravel() for mask in (x, y))
-    return sklearn.adjusted_rand_score(y, x)
-
-
-def stardist_ap(x, y):
-    return np.mean([row.accuracy for row in matching(y, x, STARDIST_THRESHOLDS)])
-
-
-def case(name, where, metric, peer_name, peer, x, y):
-    return Case(f"{name}, {where}", partial(metric, x, y), peer_name, partial(peer, x, y))
-
-
-def overlap_cases(where, x, y):
-    average = "binary" if x.dtype == bool else "macro"
-    for name, peer in [
-        ("Dice", partial(sklearn.f1_score, average=average)),
-        ("mIoU", partial(sklearn.jaccard_score, average=average)),
-        ("ACC", sklearn.accuracy_score),
-    ]:
-        ours = partial(metrics.get_metric(name), x, y)
-        yield Case(f"{name}, {where}", ours, "scikit-learn", partial(peer, y.ravel(), x.ravel()))
-
-
-def hd95_case(where, x, y, spacing=None):
-    peer = partial(monai_distance, compute_hausdorff_distance, percentile=95, spacing=spacing)
-    return case("HD95", where, metrics.HD95(spacing=spacing), "MONAI", peer, x, y)
-
-
-def shape_cases(where, x, y):
-    yield case("HD", where, metrics.HD(), "scikit-image", skimage.hausdorff_distance, x, y)
-    yield hd95_case(where, x, y)
-    peer = partial(monai_distance, compute_average_surface_distance, symmetric=True)
-    yield case("ASSD", where, metrics.ASSD(), "MONAI", peer, x, y)
-    yield case("SegARI", where, metrics.SegARI(dim=x.ndim), "SciPy + scikit-learn", scipy_seg_ari, x, y)
-
-
-def intensity_cases(where, x, y):
-    peak = 255 if x.dtype == np.uint8 else 1
-    ssim = partial(skimage.structural_similarity, data_range=peak, channel_axis=0 if x.ndim > 2 else None)
-    yield case("SSIM", where, metrics.SSIM(peak), "scikit-image", ssim, x, y)
+    as_uint8, as_uint16 = (partial(photographs, dtype=dtype) for dtype in (np.uint8, np.uint16))
+    ssim = partial(skimage.structural_similarity, data_range=1)
     paper = partial(ssim, gaussian_weights=True, use_sample_covariance=False)
-    yield case("Gaussian SSIM", where, metrics.SSIM(peak, gaussian=True), "scikit-image", paper, x, y)
-    yield case("PSNR", where, metrics.PSNR(), "scikit-image", skimage.peak_signal_noise_ratio, x, y)
-    yield case("MSE", where, metrics.MSE(), "scikit-image", skimage.mean_squared_error, x, y)
+    yield row("MSE, 2D", IMAGES, photographs, metrics.MSE(), skimage.mean_squared_error)
+    yield row("MSE, 2D, uint16", IMAGES, as_uint16, metrics.MSE(), skimage.mean_squared_error)
+    yield row("PSNR, colours last", COLOUR, colours_last, metrics.PSNR(), skimage.peak_signal_noise_ratio)
+    yield row("SSIM, colour", COLOUR, photographs, metrics.SSIM(), partial(ssim, channel_axis=0))
+    yield row("SSIM, 2D, Gaussian", IMAGES, photographs, metrics.SSIM(gaussian=True), paper)
+    yield row(
+        "SSIM, 3D, uint8", VOLUMES, as_uint8, metrics.SSIM(channel_dim=None), partial(ssim, data_range=255)
+    )
 
 
-def large(data) -> Iterator[Case]:
-    yield from intensity_cases("3 × 1024²", *photographs((3, 1024, 1024)))
-    masks = segmentations((160,) * 3, [1])
-    yield from shape_cases("160³", *masks)
-    yield from overlap_cases("160³", *masks)
-    yield from overlap_cases("160³, 5 classes", *segmentations((160,) * 3, [-1, 0, 1, 2]))
-    yield case("InstanceAP", "375 nuclei", metrics.InstanceAP(), "StarDist", stardist_ap, *nuclei(data))
+def labels() -> Iterator[Row]:
+    def as_nifti(shape):
+        return [np.asfortranarray(each, np.float64) for each in cells(shape, 19)]
+
+    def objects(shape):
+        return cells(shape, shape[0] * shape[1] // 700)
+
+    def jaccard(x, y):
+        return jaccard_score(y.ravel(), x.ravel())
+
+    few, many = partial(cells, count=19), partial(noise, classes=1000)
+    yield Row("mIoU, 3D mask", VOLUMES, blobs, metrics.mIoU(), "scikit-learn", jaccard)
+    for name, sizes, inputs in [
+        ("2D, 19 classes", IMAGES, few),
+        ("3D, 19 classes, Fortran float64", VOLUMES, as_nifti),
+        ("2D noise, 1000 classes", IMAGES, many),
+    ]:
+        yield Row(f"Dice, {name}", sizes, inputs, metrics.Dice(), "NumPy", peers.numpy_dice)
+    yield Row("ACC, 2D, 19 classes", IMAGES, few, metrics.ACC(), "NumPy", lambda x, y: np.mean(x == y))
+    for name, inputs in [("an object per 700 pixels", objects), ("noise", partial(noise, classes=19))]:
+        yield Row(
+            f"InstanceAP, 2D, {name}", IMAGES, inputs, metrics.InstanceAP(), "StarDist", peers.stardist_ap
+        )
+    for name, inputs in [("mask", blobs), ("noise", noise)]:
+        seg_ari = metrics.SegARI(dim=3)
+        yield Row(f"SegARI, 3D {name}", VOLUMES, inputs, seg_ari, "SciPy, scikit-learn", peers.scipy_seg_ari)
+    components = metrics.connected_components, "cc3d", cc3d.connected_components
+    yield Row("connected_components, 3D mask", VOLUMES, lambda shape: blobs(shape)[:1], *components)
 
 
-def varied(data) -> Iterator[Case]:
-    """Inputs on which the shortcuts help least."""
-    shape = (96, 128, 128)
-    yield from shape_cases("96 × 128², unrelated blobs", field(shape, 6, 0) > 1, field(shape, 6, 1) > 1)
-    yield from shape_cases("96 × 128², noise", field(shape, 0, 0) > 1, field(shape, 0, 1) > 1)
-    radius = np.linalg.norm(np.indices(shape) - 48, axis=0)
-    yield from shape_cases("96 × 128², two balls", np.roll(radius < 30, 12, 2), radius < 32)
-    yield hd95_case("96 × 128², spacing 3 × 0.7 × 0.7", *segmentations(shape, [1]), spacing=(3.0, 0.7, 0.7))
-    yield from shape_cases("512²", *segmentations((512, 512), [1], sigma=20))
-    yield from intensity_cases("96 × 128², uint8", *photographs((1, *shape), np.uint8))
-    x, y = segmentations((32, 256, 256), [-1, 0, 1])
-    logits = nn.functional.one_hot(torch.from_numpy(x)).movedim(-1, 1).float().contiguous()
-
-    def evaluate():
-        evaluator = Evaluator(["Dice", "mIoU", "ACC"])
-        evaluator.update(logits, y)
-        return sum(evaluator.compute().values())
-
-    def loop():
-        pairs = zip(logits.numpy().argmax(1), y, strict=True)
-        return sum(row.peer() for pair in pairs for row in overlap_cases("", *pair)) / len(y)
-
-    yield Case("Evaluator of Dice, mIoU and ACC, 32 × 4 × 256²", evaluate, "scikit-learn", loop)
+def distances() -> Iterator[Row]:
+    spacing = (3.0, 0.7, 0.7)
+    spaced = metrics.HD95(spacing=spacing), "MONAI", partial(peers.monai_hd95, spacing=spacing)
+    hd95 = metrics.HD95(), "MONAI", peers.monai_hd95
+    yield Row("HD, 3D mask", VOLUMES, blobs, metrics.HD(), "scikit-image", skimage.hausdorff_distance)
+    yield Row("ASSD, 2D mask", IMAGES, blobs, metrics.ASSD(), "MONAI", peers.monai_assd)
+    yield Row("HD95, 3D mask", VOLUMES, blobs, *hd95)
+    yield Row("HD95, 3D mask, unequal spacing", VOLUMES, blobs, *spaced)
+    yield Row("HD95, 3D noise", VOLUMES, noise, *hd95)
+    yield Row("HD95, 3D, 100 classes", VOLUMES, partial(cells, count=100), *hd95)
 
 
-def small(data) -> Iterator[Case]:
-    yield from intensity_cases("64²", *photographs((64, 64)))
-    yield from intensity_cases("64², uint8", *photographs((64, 64), np.uint8))
-    masks = segmentations((64, 64), [0.5], sigma=4)
-    yield from shape_cases("64²", *masks)
-    yield from overlap_cases("64²", *masks)
-    objects = [ndimage.label(mask)[0] for mask in masks]
-    yield case("InstanceAP", "64²", metrics.InstanceAP(), "StarDist", stardist_ap, *objects)
-
-
-def training(data) -> Iterator[Case]:
-    """Forward and backward, then forward alone."""
-    torch.manual_seed(0)
-    logits, indices = torch.randn(16, 4, 256, 256), torch.randint(4, (16, 256, 256))
-    one_hot = nn.functional.one_hot(indices).movedim(-1, 1).float().contiguous()
-    scores = logits.sigmoid()
-
-    def step(loss, x, y, backward):
-        value = loss(x.detach().requires_grad_(backward), y)
-        if backward:
-            value.backward()
+def training() -> Iterator[Row]:
+    def step(loss, x, *others):
+        value = loss(x.detach().requires_grad_(), *others)
+        value.backward()
         return value.item()
 
-    for backward in (True, False):
-        for name, peer_name, peer, x, y in [
-            ("MSE", "torch", nn.MSELoss(), logits, one_hot),
-            ("L1", "torch", nn.L1Loss(), logits, one_hot),
-            ("BCE", "torch", nn.BCELoss(), scores, one_hot),
-            ("BCEL", "torch", nn.BCEWithLogitsLoss(), logits, one_hot),
-            ("CE", "torch", nn.CrossEntropyLoss(), logits, indices),
-            ("CE, one-hot", "torch", nn.CrossEntropyLoss(), logits, one_hot),
-            ("Dice", "MONAI", MonaiDice(sigmoid=True), logits, one_hot),
-            ("SSIM", "MONAI", MonaiSSIM(2, kernel_type="uniform", win_size=7), scores, one_hot),
-        ]:
-            ours = losses.get_loss(name.partition(",")[0])
-            yield Case(
-                f"{name} loss, 16 × 4 × 256², {'with backward' if backward else 'forward'}",
-                partial(step, ours, x, y, backward),
-                peer_name,
-                partial(step, peer, x, y, backward),
-                1e-3 if name == "SSIM" else 1e-5,  # MONAI uses the population covariance
-            )
+    def row(name, inputs, ours, peer_name, peer, sizes=BATCHES, tolerance=1e-4):
+        return Row(name, sizes, inputs, partial(step, ours), peer_name, partial(step, peer), tolerance)
+
+    def dense(shape):
+        return logits(shape)[::2]
+
+    def indexed(shape):
+        return logits(shape)[:2]
+
+    def probabilities(shape):
+        x, y = dense(shape)
+        return x.sigmoid(), y
+
+    def with_mask(shape):
+        x, y = dense(shape)
+        return x, y, None, (x[:1, :1] > -1).repeat(len(x), 1, 1, 1)
+
+    def per_point(shape):
+        x, y = indexed(shape)
+        return x.mT.contiguous(), y
+
+    def masked_mse(x, y, _, mask):
+        return (F.mse_loss(x, y, reduction="none") * mask).sum() / (mask.sum() * x.shape[1])
+
+    def flat_ce(x, y):
+        return F.cross_entropy(x.flatten(0, 1), y.flatten())
+
+    def textbook_kl(mean, logvar):
+        return (mean.square() + logvar.exp() - logvar - 1).mean() / 2
+
+    get, kl = losses.get_loss, losses.KLLoss()
+    softmax_dice = losses.DiceLoss(normalization="softmax"), "MONAI"
+    monai_softmax = MonaiDice(softmax=True, to_onehot_y=True)
+    yield row("MSE", dense, get("MSE"), "torch", F.mse_loss)
+    yield row("MSE, masked", with_mask, get("MSE"), "torch", masked_mse)
+    yield row("L1", dense, get("L1"), "torch", F.l1_loss)
+    yield row("BCE", probabilities, get("BCE"), "torch", F.binary_cross_entropy)
+    yield row("BCEL", dense, get("BCEL"), "torch", F.binary_cross_entropy_with_logits)
+    yield row("CE", indexed, get("CE"), "torch", F.cross_entropy)
+    yield row("CE, per point", per_point, get("CE", "pcd"), "torch", flat_ce, POINT_BATCHES)
+    yield row("Dice", dense, get("Dice"), "MONAI", MonaiDice(sigmoid=True))
+    yield row("Dice, softmax, indices", indexed, *softmax_dice, lambda x, y: monai_softmax(x, y[:, None]))
+    yield row("KL", dense, lambda *gaussian: kl(gaussian), "torch", textbook_kl)
+    monai_ssim = MonaiSSIM(2, kernel_type="uniform", win_size=7)  # which uses the population covariance
+    yield row("SSIM", probabilities, get("SSIM"), "MONAI", monai_ssim, tolerance=1e-3)
+
+
+def configuration() -> Iterator[Row]:
+    def evaluate(x, y):
+        evaluator = config.Evaluator(["Dice", "mIoU", "ACC"])
+        evaluator.update(x, y)
+        return evaluator.compute()["Dice"]
+
+    def training_file(entries):
+        path = Path(folder, "train.yaml")
+        path.write_text(yaml.safe_dump({"evaluation_metrics": {"seg": ["HD"] * entries}}))
+        return [path]
+
+    def built(path):
+        return len(config.load(path).evaluator.metrics)
+
+    def parsed(path):
+        return len(yaml.safe_load(path.read_bytes())["evaluation_metrics"]["seg"])
+
+    def weights(count):
+        return [{"model": {layer: torch.randn(100_000) for layer in range(count)}}]
+
+    def keep_best(state):
+        return best.update({"Dice": next(scores)}, state, folder)
+
+    def save(state):
+        return torch.save(state, Path(folder, "plain.pth")) is None
+
+    best, scores = config.BestCheckpoint("Dice", True), itertools.count()
+    with tempfile.TemporaryDirectory() as folder:
+        yield Row(
+            "Evaluator, from logits", BATCHES, lambda s: logits(s)[:2], evaluate, "MONAI", peers.monai_dice
+        )
+        yield Row(
+            "load, of 1, 10 and 100 entries", (1, 10, 100), training_file, built, "parsing alone", parsed
+        )
+        yield Row(
+            "best.update, of 0.4, 40 and 400 MB", (1, 100, 1000), weights, keep_best, "torch.save", save
+        )
+
+
+def measure(row: Row) -> list[str]:
+    """The time and the speed-up at each size, then both sides' peak memory at the largest."""
+    cells = []
+    for size in row.sizes:
+        inputs = row.inputs(size)
+        sides = [partial(side, *inputs) for side in (row.ours, row.peer)]
+        values, peaks = [], []
+        for side in sides:
+            peak = watch_memory("cpu")
+            values.append(side())
+            peaks.append(peak())
+        np.testing.assert_allclose(*values, rtol=row.tolerance, err_msg=row.name)
+        ours, peer = best_times(sides, seconds=0.6, rounds=3)
+        cells.append(f"{ours * 1e3:.3g} ({peer / ours:.{1 if peer < 10 * ours else 0}f}×)")
+    return [*cells, " / ".join("?" if peak is None else f"{peak:.0f}" for peak in peaks)]
 
 
 def main():
-    groups = {"large": large, "varied": varied, "small": small, "losses": training}
+    groups = {"intensities": intensities, "labels": labels, "distances": distances}
+    groups |= {"losses": training, "configuration": configuration}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, help="a folder with nuclei/*/masks/*.png")
     parser.add_argument("--only", default=",".join(groups), help="groups to run")
     parser.add_argument("--match", default="", help="run only the rows whose name holds this text")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
-    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads\n")
-    print("| case | flemme_pc, ms | peer | peer, ms | speed-up |\n|---|---|---|---|---|")
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
     for group in arguments.only.split(","):
-        for row in groups[group](arguments.data):
+        print(f"\n| {group} | peer | small | usual | large | MB, ours / peer |\n|---|---|---|---|---|---|")
+        for row in groups[group]():
             if arguments.match in row.name:
-                np.testing.assert_allclose(row.ours(), row.peer(), rtol=row.tolerance, err_msg=row.name)
-                # The losses are close to their peers, and need many turns to rise above the noise.
-                rounds = 20 if group == "losses" else 3
-                ours, peer = best_times([row.ours, row.peer], seconds=1.0, rounds=rounds)
-                times = f"{ours * 1e3:.3g} | {row.peer_name} | {peer * 1e3:.4g} | {peer / ours:.2f}×"
-                print(f"| {row.name} | {times} |", flush=True)
+                print(f"| {' | '.join([row.name, row.peer_name, *measure(row)])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,9 +29,9 @@ def in_memory_order(*images: Tensor) -> Sequence[Tensor]:
     return [image.permute(order) for image in images]
 
 
-def blocks(*images: Tensor) -> Iterable[Sequence[Tensor]]:
+def blocks(*images: Tensor, at_least: int = 0) -> Iterable[Sequence[Tensor]]:
     """The same pixels of each image, a flat block at a time, for a sum whose order does not matter."""
     lines = [image.reshape(-1) for image in in_memory_order(*images)]
     if lines[0].numel() <= BLOCK or not lines[0].is_cpu:
         return [lines]
-    return zip(*(line.split(BLOCK) for line in lines), strict=True)
+    return zip(*(line.split(max(BLOCK, at_least)) for line in lines), strict=True)

@@ -10,8 +10,6 @@ from flemme_pc.losses import inputs, masked
 from flemme_pc.losses.base import Loss
 from flemme_pc.losses.entropy import binary_entropy, class_entropy
 
-_TAKE_ANY_X = (nn.MSELoss, nn.L1Loss, nn.BCEWithLogitsLoss)
-
 
 class TorchLoss(Loss):
     """The mean of one of torch's element-wise losses over each sample.
@@ -57,8 +55,11 @@ class TorchLoss(Loss):
 
 def _operands(loss: nn.Module, x: Tensor, y: Tensor, keep: Tensor | None) -> tuple[Tensor, Tensor]:
     """x and y in one dtype, in the range that `loss` takes, and harmless where they are masked out."""
-    x = masked.tame_outside(keep, x) if type(loss) in _TAKE_ANY_X else masked.zero_outside(keep, x)
-    y = masked.zero_outside(keep, y)
+    if keep is not None:
+        is_distance = type(loss) in (nn.MSELoss, nn.L1Loss)
+        takes_any_x = is_distance or type(loss) is nn.BCEWithLogitsLoss
+        x = (masked.tame_outside if takes_any_x else masked.zero_outside)(keep, x)
+        y = (masked.tame_outside if is_distance else masked.zero_outside)(keep, inputs.widen(y))
     if isinstance(loss, nn.BCELoss | nn.BCEWithLogitsLoss):
         y = inputs.soft_target(y, clip=isinstance(loss, nn.BCELoss))
     if isinstance(loss, nn.BCELoss):

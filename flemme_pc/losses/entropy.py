@@ -27,8 +27,9 @@ def binary_entropy(loss: nn.BCELoss, x: Tensor, y: Tensor) -> Tensor:
     """`loss` of each element. NaN gives NaN, where torch would raise, or on a GPU end the process."""
     if type(loss) is nn.BCELoss and loss.weight is None and inputs.can_fuse(x, y):
         return _BinaryEntropy.apply(x, y)
-    with torch.autocast(x.device.type, enabled=False):  # CUDA's refuses this loss
+    with torch.autocast("cuda", enabled=False):  # which would refuse this loss
         values = loss(x.nan_to_num(), y.nan_to_num())
+    # 0, or NaN in both the value and the gradient.
     return values + (x + y).detach() * 0 * x
 
 

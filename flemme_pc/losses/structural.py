@@ -1,6 +1,8 @@
 """The SSIM loss."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +14,31 @@ from flemme_pc.ssim import UNIFORM_WIDTH, check_window_fits, ssim_map, window_su
 
 # Elements per step on the CPU: temporaries of this size stay in the cache, which halves the time.
 _SLICE = 1 << 19
+
+
+def _totals(x: Tensor, y: Tensor, inside: Tensor | None, data_range: float) -> Tensor:
+    """The sum of 1 − SSIM over each plane's windows, from (planes, ...) images."""
+    return masked.zero_outside(inside, 1 - ssim_map(x, y, x.ndim - 1, data_range)).flatten(1).sum(1)
+
+
+class _GradientAtOnce(torch.autograd.Function):
+    """Differentiates a slice while it is in the cache, and keeps one array of it where autograd keeps 18."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, totals_of: Callable[[Tensor], Tensor]) -> Tensor:
+        with torch.enable_grad():
+            leaf = x.detach().requires_grad_()
+            totals = totals_of(leaf)
+            ctx.save_for_backward(x, *torch.autograd.grad(totals.sum(), leaf))
+        ctx.totals_of = totals_of
+        return totals.detach()
+
+    @staticmethod
+    def backward(ctx: Any, by_total: Tensor) -> tuple[Tensor, None]:
+        x, slopes = ctx.saved_tensors
+        if torch.is_grad_enabled():  # for a higher derivative
+            (slopes,) = torch.autograd.grad(ctx.totals_of(x).sum(), x, create_graph=True)
+        return slopes * by_total.view(-1, *[1] * (x.ndim - 1)), None
 
 
 class SSIMLoss(Loss):
@@ -43,9 +70,10 @@ class SSIMLoss(Loss):
         if keep is not None:
             keep = ~window_sums(~keep.expand(-1, -1, *x.shape[1:]), axes)  # a sum of booleans is their "or"
             insides = keep.expand(windows).flatten(0, 1).split(step)
-        totals = [
-            masked.zero_outside(inside, 1 - ssim_map(first, second, axes, self.data_range)).flatten(1).sum(1)
-            for first, second, inside in zip(xs, ys, insides, strict=True)
-        ]
+        at_once = len(xs) > 1 and x.requires_grad and torch.is_grad_enabled() and inputs.can_fuse(x, y)
+        totals = []
+        for first, second, inside in zip(xs, ys, insides, strict=True):
+            totals_of = partial(_totals, y=second, inside=inside, data_range=self.data_range)
+            totals.append(_GradientAtOnce.apply(first, totals_of) if at_once else totals_of(first))
         per_sample = torch.cat(totals).view(windows[:2]).sum(1) / masked.kept_count(windows, keep)
         return self.reduce(per_sample, sample_weight)

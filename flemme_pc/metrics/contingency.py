@@ -66,7 +66,8 @@ def contingency(x: Tensor, y: Tensor) -> Contingency:
 
 def class_counts(labels: Labels) -> dict[int, ClassCounts]:
     """The counts of each class that is present in either map, in ascending order."""
-    if labels.low < 0 or labels.high > 255:
+    # A full table is the fastest, while it is no larger than the image.
+    if labels.low < 0 or (labels.high + 1) ** 2 > max(256**2, min(labels.x.numel(), 2**24)):
         return _counts_of_any_ids(labels.x, labels.y)
     if labels.high <= 1:
         x, y = labels.x, labels.y
@@ -86,7 +87,7 @@ def _full_table(x: Tensor, y: Tensor, size: int) -> Tensor:
     dtype = torch.uint8 if size <= 16 else torch.int32  # 16² cells still fit a byte
     first, *others = (
         columns.add(rows.to(dtype), alpha=size).bincount(minlength=size * size)
-        for rows, columns in blocks(x, y)
+        for rows, columns in blocks(x, y, at_least=4 * size * size)
     )
     return sum(others, first).view(size, size)
 

@@ -73,9 +73,10 @@ def _map_overlaps(pair: Pair) -> _Overlaps:
 
 def _stack_overlaps(pair: Pair, channel_dim: int) -> _Overlaps:
     x, y = channels_first(pair.x, channel_dim, "x"), channels_first(pair.y, channel_dim, "y")
-    if x.ndim < 2 or x.shape[1:] != y.shape[1:]:
+    if x.ndim < 2 or x.shape[1:] != y.shape[1:] or 0 in x.shape[1:]:
         raise ValueError(
-            f"x and y must stack masks of one shape, got {tuple(pair.x.shape)} and {tuple(pair.y.shape)}"
+            "x and y must stack masks of one shape that is not empty, "
+            f"got {tuple(pair.x.shape)} and {tuple(pair.y.shape)}"
         )
     if len(x) * len(y) > _MOST_PAIRS:
         raise ValueError(

@@ -46,8 +46,8 @@ def _sum_of_squares(x: Tensor, y: Tensor, count: int) -> float:
     small = count <= _SMALL
     dtype, y_dtype = x.dtype, y.dtype
     if dtype is y_dtype is torch.float32:
-        difference = x.sub(y).ravel() if small else x.sub(y)
-        total = (difference.dot(difference) if small else difference.square_().sum()).item()
+        difference = x.sub(y)
+        total = ((line := difference.ravel()).dot(line) if small else difference.square_().sum()).item()
         if 1e-20 < total < math.inf:  # otherwise the squares may have left float32's range
             return total
     if small and dtype is y_dtype is torch.uint8 and x.is_cpu:

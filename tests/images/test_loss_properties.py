@@ -10,7 +10,7 @@ from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from flemme_pc.losses import get_loss
+from flemme_pc.losses import get_loss, structural
 
 ELEMENTWISE = {
     "MSE": F.mse_loss,
@@ -97,6 +97,23 @@ def test_every_kind_of_derivative_passes_the_hand_written_ones(entry, masked):
     with forward_ad.dual_level():
         slope = forward_ad.unpack_dual(loss(forward_ad.make_dual(x, y))).tangent
     assert_close(slope, (torch.autograd.grad(loss(x), x)[0] * y).sum())
+
+
+@pytest.mark.parametrize("sides", [(8, 9), (7, 8, 7)])
+def test_ssim_in_slices_equals_ssim_in_one_piece(sides, monkeypatch):
+    torch.manual_seed(0)
+    x, y = torch.rand(2, 2, 3, *sides, dtype=torch.float64)
+    mask, weight = torch.rand(x.shape) < 0.998, torch.tensor([1.0, 3.0])
+
+    def derivatives():
+        value = get_loss("SSIM")(x.requires_grad_(), y, weight, mask)
+        (plain,) = torch.autograd.grad(value, x, retain_graph=True)
+        (first,) = torch.autograd.grad(value, x, create_graph=True)
+        return value, plain, first, torch.autograd.grad((first * y).sum(), x)
+
+    expected = derivatives()
+    monkeypatch.setattr(structural, "_SLICE", 150)
+    assert_close(derivatives(), expected)
 
 
 @pytest.mark.parametrize("transform", [lambda f: f, torch.vmap])
