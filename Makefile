@@ -2,6 +2,7 @@
 #
 #   make demo         train a small autoencoder with each loss
 #   make test         run the tests
+#   make sanitize     run the point-cloud tests under AddressSanitizer and UBSan (Linux, GCC)
 #   make lint         check formatting, style and types
 #   make benchmark    time Chamfer and EMD beside other libraries
 #   make gpu-bundle   stage the peers and clouds for a GPU machine that has no network
@@ -17,14 +18,24 @@ WITH_DATA := $(if $(DATA),--data "$(DATA)")
 # Folders are listed too, so that a deleted file counts as a change.
 BUILD_INPUTS := pyproject.toml setup.py $(shell find csrc)
 NATIVE_SOURCES := $(filter %.h %.cpp %.cu %.cuh,$(BUILD_INPUTS))
+SANITIZERS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+SANITIZED_TESTS := $(addprefix tests/points/test_,random_cases.py *_contract.py auction_shortcuts.py) tests/sets/test_pairwise.py
 
-.PHONY: demo test lint benchmark gpu-bundle gpu-check
+.PHONY: demo test sanitize lint benchmark gpu-bundle gpu-check
 
 demo: .venv/installed-all
 	$(BIN)/flemme-pc demo $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/pytest $(ARGS)
+
+# Python is not built with the sanitizers, so their runtime is preloaded; it frees too little for a leak check.
+sanitize: .venv/installed-dev
+	CMAKE_BUILD_TYPE=None FLEMME_PC_CUDA=OFF FLEMME_PC_WERROR=OFF CXXFLAGS="$(SANITIZERS)" \
+	  $(BIN)/pip install --no-deps --upgrade --target build/sanitized .
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/sanitized \
+	  $(BIN)/pytest --capture=sys -m "not cuda" -k "not emulated" $(SANITIZED_TESTS) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
