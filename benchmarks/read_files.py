@@ -23,6 +23,8 @@ def write_files(folder: Path, points: np.ndarray, mesh: trimesh.Trimesh) -> None
         open3d.io.write_point_cloud(str(folder / f"cloud {name}"), cloud, **options)
     for kind in ("ply", "obj", "off", "stl"):
         mesh.export(folder / f"mesh.{kind}")
+    mesh.export(folder / "mesh text.ply", encoding="ascii")
+    mesh.export(folder / "mesh text.stl", file_type="stl_ascii")
 
 
 def readers(path: Path) -> dict[str, Callable[[], np.ndarray]]:
@@ -31,7 +33,7 @@ def readers(path: Path) -> dict[str, Callable[[], np.ndarray]]:
     def corners(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
         return np.asarray(vertices)[np.asarray(triangles)]
 
-    if path.stem == "mesh":
+    if path.stem.startswith("mesh"):
         return {
             "flemme_pc": lambda: corners(*io.read_mesh(path)),
             "Open3D": lambda: corners((m := open3d.io.read_triangle_mesh(str(path))).vertices, m.triangles),
@@ -56,7 +58,7 @@ def main() -> None:
             times = []
             for library, read in readers(path).items():
                 np.testing.assert_allclose(
-                    read(), mesh.triangles if path.stem == "mesh" else points, atol=1e-5
+                    read(), mesh.triangles if path.stem.startswith("mesh") else points, atol=1e-5
                 )
                 times.append(f"{library} {1e3 * min(timeit.repeat(read, number=1, repeat=2)):5.0f} ms")
             print(f"{path.name:22}", *times, sep="   ", flush=True)

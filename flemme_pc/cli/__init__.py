@@ -39,12 +39,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _import_command(name: str) -> ModuleType:
-    """Searching torch's objects for garbage, as they load and again at exit, takes a third of a short run."""
-    if "torch" in sys.modules or not gc.isenabled():
-        return importlib.import_module(f"flemme_pc.cli.{name}")
+    """Sets the process up for a short run, unless a caller has loaded torch already."""
+    module = f"flemme_pc.cli.{name}"
+    if "torch" in sys.modules:
+        return importlib.import_module(module)
+    if name == "compare":
+        # Its operations are small, and threads that spin between them make it several times slower on a
+        # machine where something else runs.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Searching torch's objects for garbage, as they load and again at exit, would take 0.4 s.
     gc.disable()
     try:
-        return importlib.import_module(f"flemme_pc.cli.{name}")
+        return importlib.import_module(module)
     finally:
         gc.freeze()
         gc.enable()

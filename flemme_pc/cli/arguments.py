@@ -1,7 +1,9 @@
 """The command line's options and help."""
 
 import argparse
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -51,11 +53,18 @@ class _Parser(argparse.ArgumentParser):
 
 def _at_least(least: int) -> Callable[[str], int]:
     def integer(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"must be a whole number from {least} up, got {text!r}")
+        if not text.isdecimal() or not least <= int(text) < 2**63:
+            raise argparse.ArgumentTypeError(f"must be a whole number from {least} to 2^63 - 1, got {text!r}")
         return int(text)
 
     return integer
+
+
+def _finite(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(value := float(text)):
+            return value
+    raise argparse.ArgumentTypeError(f"must be a finite number, with a point for decimals, got {text!r}")
 
 
 def _picture(*suffixes: str) -> Callable[[str], Path]:
@@ -67,6 +76,8 @@ def _picture(*suffixes: str) -> Callable[[str], Path]:
             raise argparse.ArgumentTypeError(f"must end in {' or '.join(suffixes)}, got {text!r}")
         if not path.parent.is_dir():
             raise argparse.ArgumentTypeError(f"there is no folder {str(path.parent)!r}")
+        if path.is_dir():
+            raise argparse.ArgumentTypeError(f"{text!r} is a folder")
         return path
 
     return picture
@@ -158,15 +169,19 @@ def _add_generation_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_compare_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("x", type=Path, metavar="X", help="the prediction, or a folder of them")
-    parser.add_argument("y", type=Path, metavar="Y", help="the target, or a folder with the same names")
+    parser.add_argument(
+        "x", type=Path, metavar="X", help="the prediction, or a folder or (K, N, 3) stack of them"
+    )
+    parser.add_argument(
+        "y", type=Path, metavar="Y", help="the target, a folder with the same names, or a stack"
+    )
     add = parser.add_mutually_exclusive_group().add_argument
     add("--metrics", metavar="LIST", help="names between commas, each with any :option=value")
     add("--config", type=Path, metavar="FILE", help="take the evaluation_metrics of a Flemme YAML file")
     _add_output_options(parser)
 
     add = parser.add_argument_group("clouds and meshes").add_argument
-    add("--threshold", type=float, metavar="LENGTH", help="of FScore (default: 0.01)")
+    add("--threshold", type=_finite, metavar="LENGTH", help="of FScore (default: 0.01)")
     add(
         "--normalize", action="store_true", help="move and scale both, so that the target fills the unit ball"
     )
@@ -178,12 +193,18 @@ def _add_compare_options(parser: argparse.ArgumentParser) -> None:
         help="draw both clouds, each point coloured by its error",
     )
     add("--up", choices=list("xyz"), help="the plot's vertical axis (default: z for a flat scan, else y)")
-    add("--view", type=float, nargs=2, metavar=("AZIMUTH", "ELEVATION"), help="the plot's camera, in degrees")
+    add(
+        "--view",
+        type=_finite,
+        nargs=2,
+        metavar=("AZIMUTH", "ELEVATION"),
+        help="the plot's camera, in degrees",
+    )
 
     add = parser.add_argument_group("images and masks").add_argument
     add(
         "--foreground-above",
-        type=float,
+        type=_finite,
         metavar="LEVEL",
         help="turn the prediction into a mask at this level",
     )

@@ -1,5 +1,6 @@
 """Whether the files given to `compare` are clouds or images. Extensions tell, except NumPy's."""
 
+import math
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,7 +36,7 @@ def are_clouds(xs: Sequence[Path], ys: Sequence[Path], by_metrics: bool | None, 
         if _given(_CLOUD_OPTIONS, arguments):
             return True
         raise ValueError(
-            f"{path} has shape {array.shape}, which may be {len(array)} clouds or one image: "
+            f"{path} has shape {array.shape}, which may be {_leading(array)} clouds or one image: "
             f"give --metrics, such as {CLOUD_METRICS} or {IMAGE_METRICS}"
         )
     return clouds >= images
@@ -65,10 +66,14 @@ def _by_kind(paths: Sequence[Path]) -> tuple[list[Path], int, int]:
 
 def _may_be_a_stack(array: np.ndarray) -> bool:
     """(K, N, 3) is also the shape of a colour image. Wider, flat and transposed clouds count too."""
-    if array.ndim != 3 or len(array) == 1 or array.dtype.kind not in "fi":
+    if _leading(array) < 2 or array.dtype.kind not in "fi":
         return False
-    has_short_axis = 2 <= array.shape[2] <= _MOST_CLOUD_COLUMNS or array.shape[1] == 3
+    has_short_axis = 2 <= array.shape[-1] <= _MOST_CLOUD_COLUMNS or array.shape[-2] == 3
     return has_short_axis and not has_few_classes(array)
+
+
+def _leading(array: np.ndarray) -> int:
+    return math.prod(array.shape[:-2])
 
 
 def _looks_like_cloud(array: np.ndarray) -> bool:

@@ -77,6 +77,8 @@ class Scorer:
                 rows.append(row)
         except Exception as error:
             row.error = describe(error)
+            if "data_range must be given" in row.error:
+                row.error += " (as in --metrics MSE,PSNR:data_range=255,SSIM:data_range=255)"
         return row
 
     def _images(self, x: Path, y: Path, evaluator: Evaluator) -> _Arrays:

@@ -36,6 +36,10 @@ def select(
     if not chosen:
         chosen = _from_list(CLOUD_METRICS if are_clouds else _image_defaults(ys), arguments)
 
+    of_labels = any(takes_labels(metric) for each in chosen for metric in each.metrics.values())
+    if arguments.foreground_above is not None and not of_labels:
+        raise ValueError("--foreground-above is for metrics of masks: add one, such as Dice, to --metrics")
+
     suited = [each for each in chosen if _has_cloud_metric(each) == are_clouds]
     unsuited = ", ".join(name for each in chosen if each not in suited for name in each.metrics)
     if unsuited and not (arguments.config and suited):

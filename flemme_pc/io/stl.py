@@ -13,26 +13,29 @@ from flemme_pc.io.text import parse_rows
 
 _HEADER_BYTES = 84
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_BLOCK_CHARACTERS = 1 << 18
 # Any large odd numbers serve.
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xD1B54A32D192ED03, 0x8CB92BA72F3D8DD7], np.uint64)
 
 
 def read_stl(path: Path) -> Contents:
-    data = path.read_bytes()
-    # Binary files may begin with "solid" too, but a count under 2^24 always has a zero byte.
-    declared = int.from_bytes(data[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
-    if b"\0" in data[:_HEADER_BYTES] or len(data) == _HEADER_BYTES + declared * _FACET.itemsize:
-        points, corner_to_point = _read_binary(memoryview(data)[_HEADER_BYTES:], declared)
-    else:
-        points, corner_to_point = _read_text(data.lower())
+    body_bytes = path.stat().st_size - _HEADER_BYTES
+    with path.open("rb") as file:
+        header = file.read(_HEADER_BYTES)
+        # Binary files may begin with "solid" too, but a count under 2^24 always has a zero byte.
+        declared = int.from_bytes(header[-4:], "little")
+        if b"\0" in header or body_bytes == declared * _FACET.itemsize:
+            check_count(max(body_bytes, 0) // _FACET.itemsize, declared, "triangles")
+            points, corner_to_point = _read_binary(np.fromfile(file, _FACET, declared))
+        else:
+            points, corner_to_point = _read_text(path)
     # Each reader has merged most repeats cheaply. The slow, exact sort finds the rest, such as 0 and -0.
     vertices, point_to_vertex = _merge_neighbours(points, np.lexsort(points.T[::-1]))
     return Contents(vertices, lambda: [point_to_vertex[corner_to_point].reshape(-1, 3)])
 
 
-def _read_binary(body: memoryview, declared: int) -> tuple[np.ndarray, np.ndarray]:
-    check_count(len(body) // _FACET.itemsize, declared, "triangles")
-    corners = np.frombuffer(body, _FACET, declared)["corners"].reshape(-1, 3)
+def _read_binary(facets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    corners = facets["corners"].reshape(-1, 3)
     # A hash above each corner's number: sorting these keys is several times faster than an argsort.
     numbers = np.uint64((1 << len(corners).bit_length()) - 1)
     keys = corners.view(np.uint32) @ _MIXERS & ~numbers | np.arange(len(corners), dtype=np.uint64)
@@ -40,13 +43,20 @@ def _read_binary(body: memoryview, declared: int) -> tuple[np.ndarray, np.ndarra
     return _merge_neighbours(corners, (keys & numbers).view(np.int64))
 
 
-def _read_text(text: bytes) -> tuple[np.ndarray, np.ndarray]:
-    rows = re.findall(rb"vertex(?<=\svertex)[ \t]([^\r\n]*)", text)
-    if text.rfind(b"endsolid") <= text.rfind(b"endfacet") or len(rows) != 3 * text.count(b"endfacet"):
+def _read_text(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """A block at a time, since the text is many times the size of its distinct vertices."""
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    corners: list[int] = []
+    facets, is_closed = 0, False
+    with path.open(encoding="latin-1") as file:
+        while block := (file.read(_BLOCK_CHARACTERS) + file.readline()).lower():
+            corners += map(numbers.__getitem__, re.findall(r"vertex(?<!\Svertex)[ \t](.*)", block))
+            facets += block.count("endfacet")
+            if (last_end := max(block.rfind("endsolid"), block.rfind("endfacet"))) >= 0:
+                is_closed = block.startswith("endsolid", last_end)
+    if not is_closed or len(corners) != 3 * facets:
         raise ValueError("the file is cut short or is not an STL: expected whole facets, then 'endsolid'")
-    numbers: dict[bytes, int] = defaultdict(count().__next__)
-    corner_to_point = np.fromiter(map(numbers.__getitem__, rows), np.int64, len(rows))
-    return parse_rows([row.decode("latin-1") for row in numbers]), corner_to_point
+    return parse_rows(list(numbers)), np.array(corners, np.int64)
 
 
 def _merge_neighbours(points: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

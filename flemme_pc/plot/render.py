@@ -59,9 +59,8 @@ def render(
     codes = canvas.reshape(-1, stride)[reach : reach + rows, reach : reach + columns]
 
     palette = np.concatenate([np.ones((1, 3)), colours[far_to_near]], dtype=np.float32)
-    light = (1 - relief * np.square(disc / (radius * _OVERSAMPLING) - 0.35).sum(axis=1) / 2.25).astype(
-        np.float32
-    )
+    from_highlight = disc / (radius * _OVERSAMPLING) + 0.35
+    light = 1 - relief * np.square(from_highlight, dtype=np.float32).sum(axis=1) / 2.25
     image = np.zeros((height, width, 3), np.float32)
     for i, j in np.ndindex(_OVERSAMPLING, _OVERSAMPLING):
         rank, place = np.divmod(codes[i::_OVERSAMPLING, j::_OVERSAMPLING], len(disc))

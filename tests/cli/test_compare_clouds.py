@@ -198,8 +198,9 @@ def test_an_error_is_one_line(arguments, cause, capsys, monkeypatch):
         np.tile(shapes.sample_shapes(8, 64), 2),
         shapes.sample_shapes(8, 64).swapaxes(1, 2),
         np.rint(100 * shapes.sample_shapes(8, 64)).astype(int),
+        shapes.sample_shapes(8, 64).reshape(2, 4, 64, 3),
     ],
-    ids=["plain", "normals", "transposed", "voxels"],
+    ids=["plain", "normals", "transposed", "voxels", "batches"],
 )
 def test_a_stack_of_clouds_is_never_taken_for_an_image(stack, capsys):
     np.save("x.npy", stack)

@@ -71,6 +71,12 @@ def test_faint_scores_are_not_taken_for_classes_but_instances_may_be_many(capsys
     assert compare(capsys, files, "--metrics", "InstanceAP")["scores"] == {"InstanceAP": 0.5}
 
 
+def test_options_that_would_do_nothing_or_are_missing_are_named(capsys):
+    files = dict.fromkeys(("x.npy", "y.npy"), np.linspace(0, 9, 480).reshape(20, 24))
+    assert "PSNR:data_range=255" in compare(capsys, files, status=1)
+    assert "is for metrics of masks" in compare(capsys, files, "--foreground-above", "3", status=1)
+
+
 def test_a_volume_with_spacing(capsys):
     x, y = np.zeros((2, 12, 12, 12))
     x[2, 5, 5] = y[5, 5, 5] = 1
