@@ -25,12 +25,24 @@ namespace flemme::FLEMME_ISA {
 inline constexpr int kLanes = 16;
 
 #if defined(__AVX512F__)
-inline constexpr int kRegisterBytes = 64;
+inline constexpr int kRegisterBytes = 64, kRegisters = 32;
 #elif defined(__AVX2__)
-inline constexpr int kRegisterBytes = 32;
+inline constexpr int kRegisterBytes = 32, kRegisters = 16;
 #else
-inline constexpr int kRegisterBytes = 16;
+inline constexpr int kRegisterBytes = 16, kRegisters = 16;
 #endif
+
+template <typename Do, int... kStep>
+FLEMME_INLINE void unrolled(Do run, std::integer_sequence<int, kStep...>) {
+  (run(kStep), ...);
+}
+
+// A loop unrolled in the source, since compilers keep an array in registers only if they see constant
+// indices.
+template <int kSteps, typename Do>
+FLEMME_INLINE void unrolled(Do run) {
+  unrolled(run, std::make_integer_sequence<int, kSteps>{});
+}
 
 // The integer as wide as T. Comparisons give lanes of it, all ones where true.
 template <typename T>
@@ -47,19 +59,13 @@ struct Lanes {
 
   Lanes() = default;
   FLEMME_INLINE Lanes(T value) {
-    for_parts([&](int p) { part[p] = value - Register{}; });
-  }
-
-  // Unrolled in the source, since compilers keep an array in registers only if they see constant indices.
-  template <typename Do>
-  FLEMME_INLINE static void for_parts(Do run) {
-    for_parts(run, std::make_integer_sequence<int, kParts>{});
+    unrolled<kParts>([&](int p) { part[p] = value - Register{}; });
   }
 
   template <typename Make>
   FLEMME_INLINE static Lanes from_parts(Make make) {
     Lanes result;
-    for_parts([&](int p) { result.part[p] = (Register)make(p); });
+    unrolled<kParts>([&](int p) { result.part[p] = (Register)make(p); });
     return result;
   }
 
@@ -74,18 +80,13 @@ struct Lanes {
   }
 
   FLEMME_INLINE void store(T* to) const {
-    for_parts([&](int p) { *reinterpret_cast<Unaligned*>(to + p * kWidth) = part[p]; });
+    unrolled<kParts>([&](int p) { *reinterpret_cast<Unaligned*>(to + p * kWidth) = part[p]; });
   }
 
   FLEMME_INLINE T operator[](int lane) const { return reinterpret_cast<const T*>(part)[lane]; }
   FLEMME_INLINE T first() const { return part[0][0]; }
 
  private:
-  template <typename Do, int... kPart>
-  FLEMME_INLINE static void for_parts(Do run, std::integer_sequence<int, kPart...>) {
-    (run(kPart), ...);
-  }
-
   template <typename Make, int... kLane>
   FLEMME_INLINE static Register fill(Make make, int offset, std::integer_sequence<int, kLane...>) {
     return Register{T(make(offset + kLane))...};
@@ -208,7 +209,7 @@ FLEMME_INLINE unsigned bits(Lanes<T> where) {
 #endif
   };
   unsigned result = 0;
-  where.for_parts([&](int p) { result |= of_register(where.part[p]) << (p * where.kWidth); });
+  unrolled<Lanes<T>::kParts>([&](int p) { result |= of_register(where.part[p]) << (p * where.kWidth); });
   return result;
 }
 
@@ -283,7 +284,7 @@ inline constexpr auto kPackings = [] {
 template <typename T>
 FLEMME_INLINE T* pack(T* to, Lanes<T> a, unsigned chosen) {
   constexpr int kWidth = Lanes<T>::kWidth;
-  a.for_parts([&](int p) {
+  unrolled<Lanes<T>::kParts>([&](int p) {
     const unsigned mask = chosen >> (p * kWidth) & first_lanes(kWidth);
 #if defined(__AVX512F__)
     _mm512_storeu_si512(to, sizeof(T) == 4 ? _mm512_maskz_compress_epi32(mask, (__m512i)a.part[p])

@@ -63,6 +63,8 @@ class TileSearch {
 
  private:
   static constexpr int kMostLayers = 7;
+  // Each term of a sum waits for the last, so long sums run side by side, in half of the registers.
+  static constexpr int kSumsAtOnce = kDims == kAnyDims ? kRegisters / 2 / Lanes<T>::kParts : 1;
 
   FLEMME_INLINE Lanes<T> query(int axis) const {
     return kDims == kAnyDims ? Lanes<T>::load(queries_.column(axis) + first_query_) : held_[axis];
@@ -131,12 +133,18 @@ class TileSearch {
     Lanes<T> nearest(kInfinity<T>);
     Integers<T> index(targets_.indices()[first]);
 #pragma GCC unroll 16
-    for (size_t point = first; point < first + kLanes; ++point) {
-      const Lanes<T> away = distance<Norm>(dims_of<kDims>(targets_.dims()), [&](int axis) {
-        return query(axis) - Lanes<T>(targets_.column(axis)[point]);
+    for (size_t point = first; point < first + kLanes; point += kSumsAtOnce) {
+      const auto along = [&](int axis, int k) {
+        return query(axis) - Lanes<T>(targets_.column(axis)[point + k]);
+      };
+      Lanes<T> away[kSumsAtOnce];
+      unrolled<kSumsAtOnce>([&](int k) { away[k] = Norm::first(along(0, k)); });
+      for (int axis = 1; axis < dims(); ++axis)
+        unrolled<kSumsAtOnce>([&](int k) { away[k] = Norm::add(away[k], along(axis, k)); });
+      unrolled<kSumsAtOnce>([&](int k) {
+        index = select(away[k] < nearest, Integers<T>(targets_.indices()[point + k]), index);
+        nearest = lesser(away[k], nearest);
       });
-      index = select(away < nearest, Integers<T>(targets_.indices()[point]), index);
-      nearest = lesser(away, nearest);
     }
     best_index_ = select(is_closer(nearest, index, best_, best_index_), index, best_index_);
     best_ = lesser(nearest, best_);
