@@ -1,6 +1,8 @@
 """Checks the arguments that every point-cloud function takes, from their metadata."""
 
+import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import NamedTuple
 
 import torch
@@ -8,8 +10,9 @@ from torch import Tensor
 
 Lengths = Tensor | Sequence[int] | None
 
-# Native code counts points in 32 bits.
+# Native code counts points and coordinates in 32 bits.
 MAX_POINTS = 2**29
+MAX_DIMS = 2**24
 
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
@@ -56,6 +59,24 @@ def unbatch_like(cloud: Tensor, result: Tensor) -> Tensor:
     return result if cloud.ndim == 3 else result[0]
 
 
+def check_size(name: str, shape: torch.Size) -> None:
+    points, dims = shape[-2], shape[-1]
+    if points == 0 or dims == 0:
+        raise ValueError(f"{name} must not be an empty cloud, got shape {tuple(shape)}")
+    if points > MAX_POINTS or dims > MAX_DIMS:
+        limit = (
+            f"{MAX_POINTS:,} points a cloud" if points > MAX_POINTS else f"{MAX_DIMS:,} coordinates a point"
+        )
+        raise ValueError(f"{name} may have at most {limit}, got shape {tuple(shape)}")
+
+
+def check_amount(name: str, value: float) -> None:
+    if not isinstance(value, (float, int, Real)) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not 0 <= value < math.inf:
+        raise ValueError(f"{name} must be finite and not negative, got {value!r}")
+
+
 def check_flag(name: str, value: bool) -> None:
     if not isinstance(value, bool):
         raise TypeError(f"{name} must be True or False, got {value!r}")
@@ -80,10 +101,7 @@ def _checked_shape(name: str, cloud: Tensor) -> torch.Size:
     shape = cloud.shape
     if len(shape) not in (2, 3):
         raise ValueError(f"{name} must have shape (B, N, D) or (N, D), got {tuple(shape)}")
-    if shape[-2] == 0 or shape[-1] == 0:
-        raise ValueError(f"{name} must not be an empty cloud, got shape {tuple(shape)}")
-    if shape[-2] > MAX_POINTS:
-        raise ValueError(f"{name} may have at most {MAX_POINTS:,} points a cloud, got shape {tuple(shape)}")
+    check_size(name, shape)
     return shape
 
 

@@ -1,15 +1,14 @@
 """The earth mover's distance, by auction, with a certificate."""
 
-import math
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from . import _costs, ops
-from ._clouds import Lengths, Pairs, as_pairs, check_flag, unbatch_like
+from ._clouds import Lengths, Pairs, as_pairs, check_amount, check_flag, unbatch_like
 from ._warnings import CONVERGED
 
 
@@ -54,11 +53,8 @@ class Options(NamedTuple):
 
 def checked_options(squared: bool, rtol: float, eps: float, iters: int | None) -> Options:
     check_flag("squared", squared)
-    for name, value in (("rtol", rtol), ("eps", eps)):
-        if not isinstance(value, (float, int, Real)) or isinstance(value, bool):
-            raise TypeError(f"{name} must be a number, got {value!r}")
-        if not 0 <= value < math.inf:
-            raise ValueError(f"{name} must be finite and not negative, got {value!r}")
+    check_amount("rtol", rtol)
+    check_amount("eps", eps)
     if iters is not None and (not isinstance(iters, (int, Integral)) or isinstance(iters, bool) or iters < 1):
         raise ValueError(f"iters must be a positive integer or None, got {iters!r}")
     return Options(squared, float(rtol), 1e-8, float(eps), None if iters is None else min(int(iters), 2**62))

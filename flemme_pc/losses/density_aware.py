@@ -1,12 +1,9 @@
 """The density-aware Chamfer distance of Wu et al. (2021)."""
 
-import math
-from numbers import Real
-
 import torch
 from torch import Tensor
 
-from flemme_pc._clouds import Lengths
+from flemme_pc._clouds import Lengths, check_amount
 from flemme_pc.chamfer import Neighbors, nearest_both_ways
 from flemme_pc.losses.point_cloud import CloudLoss
 
@@ -15,9 +12,8 @@ _COUNT_OFFSET = 1e-6
 
 
 def check_options(alpha: float, n_lambda: float) -> None:
-    for name, value in (("alpha", alpha), ("n_lambda", n_lambda)):
-        if not isinstance(value, Real) or not 0 <= value < math.inf:
-            raise ValueError(f"{name} must be a finite number that is not negative, got {value!r}")
+    check_amount("alpha", alpha)
+    check_amount("n_lambda", n_lambda)
 
 
 def density_aware_distance(to_y: Neighbors, to_x: Neighbors, alpha: float, n_lambda: float) -> Tensor:

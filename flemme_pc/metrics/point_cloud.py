@@ -7,7 +7,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from flemme_pc import chamfer, emd
-from flemme_pc._clouds import Pairs, as_pairs
+from flemme_pc._clouds import Pairs, as_pairs, check_size
 from flemme_pc._warnings import UNFINISHED
 from flemme_pc.chamfer import Neighbors
 from flemme_pc.metrics.base import Array, Metric, Pair, on_one_device, view_as_tensor
@@ -22,7 +22,12 @@ def clouds(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     if x.ndim != 2 or y.ndim != 2:
         name, cloud = ("x", x) if x.ndim != 2 else ("y", y)
         raise ValueError(f"{name} must be one cloud of shape (N, D), got {tuple(cloud.shape)}")
-    return x if x.is_floating_point() else x.double(), y if y.is_floating_point() else y.double()
+    return x if x.is_floating_point() else _widened("x", x), y if y.is_floating_point() else _widened("y", y)
+
+
+def _widened(name: str, cloud: Tensor) -> Tensor:
+    check_size(name, cloud.shape)  # before a copy is made
+    return cloud.double()
 
 
 def _alone(measure: Callable[[Tensor, Tensor], float], x: Array, y: Array) -> float:

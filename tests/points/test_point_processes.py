@@ -41,9 +41,9 @@ def run_in_processes(method, function, *arguments):
 
 
 @for_each(CALLS)
-def test_new_threads_at_once(device, call):
-    batches = [random_pair(200, batch=3, device=device, seed=seed) for seed in range(4)]
-    with ThreadPoolExecutor(4) as pool:
+def test_eight_threads_at_once(device, call):
+    batches = [random_pair(600, batch=3, device=device, seed=seed) for seed in range(24)]
+    with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda batch: value_and_gradients(call, *batch), batches))
     for batch, result in zip(batches, results, strict=True):
         assert_same(result, value_and_gradients(call, *batch))

@@ -136,7 +136,7 @@ def test_the_progress_bar_counts_pairs_on_a_terminal(progress, monkeypatch):
     [
         (torch.zeros(5, 3), {}, r"xs must be a set of \(N, D\) clouds, but xs\[0\] has shape \(3,\)"),
         ([], {}, "xs must hold at least one cloud"),
-        ([torch.zeros(2, 3), torch.zeros(0, 3)], {}, r"xs\[1\] must have 1 to"),
+        ([torch.zeros(2, 3), torch.zeros(0, 3)], {}, r"xs\[1\] must not be an empty"),
         (torch.zeros(1, 2, 3), {"ys": torch.zeros(1, 3, 2)}, r"ys must be a set of \(N, 3\) clouds"),
         ("clouds.npy", {}, "xs must be a .* got str"),
         (torch.tensor(1.0), {}, "xs must be a .* got"),

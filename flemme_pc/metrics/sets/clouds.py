@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from flemme_pc import ops
-from flemme_pc._clouds import MAX_POINTS, Pairs
+from flemme_pc._clouds import Pairs, check_size
 from flemme_pc._costs import is_plain
 from flemme_pc.metrics.base import Array, as_tensor, view_as_tensor
 
@@ -37,8 +37,7 @@ def list_clouds(clouds: Clouds, name: str, *, finite: bool, dims: int | None = N
         if cloud.ndim != 2 or dims not in (None, cloud.shape[1]):
             expected = f"a set of (N, {dims or 'D'}) clouds"
             raise ValueError(f"{name} must be {expected}, but {label} has shape {tuple(cloud.shape)}")
-        if not cloud.numel() or len(cloud) > MAX_POINTS:
-            raise ValueError(f"{label} must have 1 to {MAX_POINTS:,} points, got shape {tuple(cloud.shape)}")
+        check_size(label, cloud.shape)
         dims = cloud.shape[1]
         listed.append(given if isinstance(given, Tensor) and not finite else cloud)
     if not listed:
