@@ -1,4 +1,4 @@
-"""`flemme-pc compare`: score two files, or two folders paired by name."""
+"""`flemme-pc compare`: score two files, two stacks of clouds, or two folders paired by name."""
 
 from argparse import Namespace
 
@@ -39,11 +39,8 @@ def run(arguments: Namespace) -> int:
     else:
         pairs = [FilePair(x.name, x, y)]
     scored = (row for pair in pairs for row in scorer.add(pair))
-    rows = list(
-        tqdm(
-            scored, total=len(pairs) if x.is_dir() else None, unit="pair", delay=1, leave=False, disable=None
-        )
-    )
+    total = len(pairs) if x.is_dir() else None  # a stack's length is known only once it is read
+    rows = list(tqdm(scored, total=total, unit="pair", delay=1, leave=False, disable=None))
     scorer.fill_in_scores()
 
     metrics = {name: metric for each in evaluators for name, metric in each.metrics.items()}

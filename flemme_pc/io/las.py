@@ -80,7 +80,7 @@ def _check_chunks(file: BinaryIO, header: Any, size: int) -> list[int]:
     check_room(sum(points for points, _ in chunks), header.point_count, "points")
     if form.id in _LAYERS:
         check_count(_count_layered_points(file, start + 8, form, chunks), header.point_count)
-    elif header.point_count <= sum(points for points, _ in [c for c in chunks if c[1] >= form.size][:-1]):
+    elif header.point_count <= sum([points for points, length in chunks if length >= form.size][:-1]):
         raise FileError(f"the header declares {header.point_count} points, but the file holds more")
     return [points for points, _ in chunks]
 
@@ -94,9 +94,9 @@ def _count_layered_points(file: BinaryIO, position: int, form: Any, chunks: list
     layout = f"<{1 + _LAYERS[form.id] + form.num_extra_bytes}I"
     total = 0
     for most_points, length in chunks:
-        if length:
+        if length > form.size:
             points, *layers = _unpack(file, position + form.size, layout)
-            if points > most_points or form.size + struct.calcsize(layout) + sum(layers) != length:
+            if points > most_points or form.size + struct.calcsize(layout) + sum(layers) > length:
                 raise FileError(f"the compressed chunk at byte {position} is damaged")
             total += points
         position += length

@@ -79,15 +79,15 @@ def _read_header(file: BinaryIO) -> _Header:
     try:
         fields = zip(entries["TYPE"], sizes, names, repeats, strict=True)
         types = [np.dtype(f"<{_KINDS[kind.upper()]}{size}") for kind, size, _, _ in fields]
-        header = _Header([], types, repeats, declared[0], entries["DATA"][0].lower(), lines)
+        points, encoding = declared[0], entries["DATA"][0].lower()
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError("the header needs FIELDS, SIZE and TYPE of one length, POINTS and DATA") from error
-    if grid and grid[0] != declared[0]:
-        raise ValueError(f"the header declares {declared[0]} points, but WIDTH × HEIGHT is {grid[0]}")
+    if grid and grid[0] != points:
+        raise ValueError(f"the header declares {points} points, but WIDTH × HEIGHT is {grid[0]}")
     axes = find_axes(names)
     if any(repeats[axis] != 1 for axis in axes):
         raise ValueError(f"x, y and z must each have a COUNT of 1, got {[repeats[axis] for axis in axes]}")
-    return header._replace(axes=axes)
+    return _Header(axes, types, repeats, points, encoding, lines)
 
 
 def _decompress(body: bytes, count: int, record: int) -> bytes:

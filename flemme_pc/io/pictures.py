@@ -51,18 +51,18 @@ def _open_picture(data: bytes) -> Any:
 
 def read_tiff(path: Path) -> np.ndarray:
     tifffile = require("tifffile", "files", "reading a TIFF file")
-    data = path.read_bytes()
-    with decoding("TIFF"), _failing_on_logged_errors("tifffile"), tifffile.TiffFile(BytesIO(data)) as file:
+    with path.open("rb") as source, decoding("TIFF"), _failing_on_logged_errors("tifffile"):
+        file = tifffile.TiffFile(source)
         if not file.series:
             raise FileError("the file holds no image")
         # Slices that were appended one by one are a series each. A smaller series is a thumbnail.
         first = file.series[0]
         stack = [each for each in file.series if (each.shape, each.dtype) == (first.shape, first.dtype)]
-        _check_tiff_size(stack, len(data))
+        _check_tiff_size(stack, path.stat().st_size)
         if first.keyframe.compression in tifffile.TIFF.DECOMPRESSORS:
             arrays = [each.asarray() for each in stack]
         else:
-            arrays = [_decode_with_pillow(each, data) for each in stack]
+            arrays = _decode_with_pillow(stack, path.read_bytes())
     return arrays[0] if len(arrays) == 1 else np.stack(arrays)
 
 
@@ -70,9 +70,8 @@ def _check_tiff_size(stack: list[Any], size: int) -> None:
     for series in stack:
         page = series.keyframe
         if ratio := _MOST_TIFF_RATIOS.get(page.compression):
-            check_room(
-                8 * size * ratio // np.min(page.bitspersample).item(), series.size * len(stack), "values"
-            )
+            bits = np.min(page.bitspersample).item()
+            check_room(8 * size * ratio // bits, series.size * len(stack), "values")
         if series.dataoffset is not None:  # one uncompressed run, as in ImageJ's stacks
             continue
         for each in series.pages:  # tifffile would fill what is missing with zeros
@@ -83,17 +82,17 @@ def _check_tiff_size(stack: list[Any], size: int) -> None:
             check_room(size, max(ends), "bytes")
 
 
-def _decode_with_pillow(series: Any, data: bytes) -> np.ndarray:
+def _decode_with_pillow(stack: list[Any], data: bytes) -> list[np.ndarray]:
     """LZW, which OpenCV writes by default, and the other codecs that tifffile lacks without imagecodecs."""
     picture = require("PIL.Image", "files", "reading this TIFF file").open(BytesIO(data))
     pages = []
-    for page in series.pages:
+    for page in (page for series in stack for page in series.pages):
         picture.seek(page.index)
         pages.append(np.array(picture))
         is_inverted = page.keyframe.photometric == 0  # Pillow would swap black and white
         if (pages[-1].shape, pages[-1].dtype.name) != (page.shape, page.dtype.name) or is_inverted:
             raise FileError("this kind of compressed TIFF needs imagecodecs: pip install imagecodecs")
-    return np.reshape(pages, series.shape)
+    return list(np.reshape(pages, (len(stack), *stack[0].shape)))
 
 
 @contextmanager

@@ -136,6 +136,21 @@ def test_laz_of_every_point_format_and_several_chunks(point_format, tmp_path):
     np.testing.assert_allclose(io.read_points(tmp_path / "a.laz"), points, rtol=0, atol=1e-8)
 
 
+@pytest.mark.parametrize("point_format", [3, 7])
+def test_laz_with_chunks_of_unequal_size_as_in_copc(point_format, tmp_path):
+    laspy, lazrs = pytest.importorskip("laspy"), pytest.importorskip("lazrs")
+    write_las(path := tmp_path / "a.laz", SURVEY, point_format)
+    las = laspy.read(path)
+    fixed, varying = (lazrs.LazVlr.new_for_compression(point_format, 0, each) for each in (False, True))
+    header = path.read_bytes()[: las.header.offset_to_point_data]
+    with path.open("wb") as file:
+        file.write(header.replace(fixed.record_data(), varying.record_data()))
+        compressor = lazrs.LasZipCompressor(file, varying)
+        compressor.compress_chunks([part.tobytes() for part in np.split(las.points.array, [1, 20])])
+        compressor.done()
+    np.testing.assert_allclose(io.read_points(path), SURVEY, rtol=0, atol=1e-8)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_laz_in_a_worker_forked_after_the_parent_read_one(tmp_path):

@@ -20,7 +20,7 @@ _INDEX_NAMES = ("vertex_indices", "vertex_index")
 
 def read_ply(path: Path) -> Contents:
     with path.open("rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)  # some mounts allow no shared map
     header = read_header(data)
     if "vertex" not in header.elements:
         raise ValueError("the header declares no vertex element")

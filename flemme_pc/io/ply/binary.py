@@ -8,32 +8,35 @@ import numpy as np
 
 from flemme_pc.io.contents import by_size
 from flemme_pc.io.errors import check_only_padding, check_room
-from flemme_pc.io.ply.header import Element, Header
+from flemme_pc.io.ply.header import Element, Header, Property
 
-# The struct module's code for each of PLY's types, under its old and its new name.
-_CODES = {
-    **dict(
-        zip(("char", "uchar", "short", "ushort", "int", "uint", "float", "double"), "bBhHiIfd", strict=True)
-    ),
-    **dict(zip(("int8", "uint8", "int16", "uint16", "int32", "uint32"), "bBhHiI", strict=True)),
-    **dict(zip(("int64", "uint64", "float32", "float64"), "qQfd", strict=True)),
+# The struct module's code for each of PLY's types, by its old and its new name.
+_NAMES = {
+    "b": "char int8",
+    "B": "uchar uint8",
+    "h": "short int16",
+    "H": "ushort uint16",
+    "i": "int int32",
+    "I": "uint uint32",
+    "q": "int64",
+    "Q": "uint64",
+    "f": "float float32",
+    "d": "double float64",
 }
+_CODES = {name: code for code, names in _NAMES.items() for name in names.split()}
 
 
 class _Field(NamedTuple):
     value: np.dtype
-    size: struct.Struct | None  # of the number that precedes a list
-
-    @property
-    def prefix(self) -> int:
-        return self.size.size if self.size else 0
+    size: struct.Struct | None = None  # of the number that precedes a list
+    prefix: int = 0  # the bytes of that number
 
 
 class _Place(NamedTuple):
     """Where a property's values start in each row, and how many there are."""
 
     starts: slice | np.ndarray
-    sizes: int | np.ndarray
+    sizes: np.ndarray  # only the first row's, if the starts are a slice
     dtype: np.dtype
 
 
@@ -57,8 +60,8 @@ class BinaryBody:
         starts, sizes, dtype = self.places[element.name][position]
         if dtype.kind == "f":
             raise ValueError(f"vertex indices must be integers, got {dtype.name}")
-        if isinstance(starts, slice) or isinstance(sizes, int):
-            return [self._values(starts, dtype, int(sizes))]
+        if isinstance(starts, slice):
+            return [self._values(starts, dtype, int(sizes[0]))]
         return [self._values(starts[rows], dtype, size) for size, rows in by_size(sizes)]
 
     def _values(self, starts: slice | np.ndarray, dtype: np.dtype, size: int = 1) -> np.ndarray:
@@ -66,67 +69,55 @@ class BinaryBody:
         shape = (len(self.data) - size * dtype.itemsize + 1, size)
         return np.ndarray(shape, dtype, self.data, strides=(1, dtype.itemsize))[starts]
 
-    def _fields(self, element: Element) -> list[_Field]:
-        fields = []
-        for name, kind, size_type in element.properties:
-            if kind not in _CODES or (size_type and _CODES.get(size_type, "f") in "fd"):
-                raise ValueError(
-                    f"the property {name} has the unknown type {f'{size_type} {kind}'.strip()!r}"
-                )
-            # Read as unsigned, a negative size runs past the end of the file.
-            size = struct.Struct(self.byte_order + _CODES[size_type].upper()) if size_type else None
-            fields.append(_Field(np.dtype(self.byte_order + _CODES[kind]), size))
-        return fields
+    def _field(self, each: Property) -> _Field:
+        if each.type not in _CODES or (each.size_type and _CODES.get(each.size_type, "f") in "fd"):
+            raise ValueError(f"the property {each.name} has an unknown type: {each.size_type} {each.type}")
+        value = np.dtype(self.byte_order + _CODES[each.type])
+        if not each.size_type:
+            return _Field(value)
+        # Read as unsigned, a negative size runs past the end of the file.
+        size = struct.Struct(self.byte_order + _CODES[each.size_type].upper())
+        return _Field(value, size, size.size)
 
     def _locate(self, element: Element, start: int) -> tuple[list[_Place], int]:
         """The place of each property, and where the element ends."""
-        fields = self._fields(element)
+        fields = list(map(self._field, element.properties))
         shortest_row = sum(field.prefix or field.value.itemsize for field in fields)
         check_room((len(self.data) - start) // shortest_row, element.rows, f"rows of {element.name}")
-        return self._locate_equal_rows(fields, element, start) or self._locate_each_row(
-            fields, element, start
-        )
-
-    def _locate_equal_rows(
-        self, fields: list[_Field], element: Element, start: int
-    ) -> tuple[list[_Place], int] | None:
-        """Without a loop over the rows, if all their lists are as long as those of the first."""
-        first_row, first_end = self._locate_each_row(fields, element._replace(rows=1), start)
+        # Most often every row is laid out like the first, which spares a loop over them.
+        first_row, first_end = self._walk(fields, 1, start)
         step = first_end - start
-        span = (element.rows - 1) * step + 1
-        if start + element.rows * step > len(self.data):
-            return None
-        places = []
-        for field, (starts, sizes, dtype) in zip(fields, first_row, strict=True):
-            first, size = int(np.min(starts)), int(np.min(sizes))  # type: ignore[arg-type]
-            if field.size:
-                at = first - field.prefix
-                if (self._values(slice(at, at + span, step), np.dtype(field.size.format)) != size).any():
-                    return None
-            places.append(_Place(slice(first, first + span, step), size, dtype))
-        return places, start + element.rows * step
+        end = start + element.rows * step
+        if end > len(self.data):
+            return self._walk(fields, element.rows, start)
 
-    def _locate_each_row(
-        self, fields: list[_Field], element: Element, start: int
-    ) -> tuple[list[_Place], int]:
+        def in_every_row(offset: int) -> slice:
+            return slice(offset, offset + end - first_end + 1, step)
+
+        places = []
+        for field, (offset, size, dtype) in zip(fields, first_row, strict=True):
+            assert isinstance(offset, np.ndarray)
+            if field.size:
+                sizes = self._values(in_every_row(offset[0] - field.prefix), np.dtype(field.size.format))
+                if (sizes != size[0].item()).any():
+                    return self._walk(fields, element.rows, start)
+            places.append(_Place(in_every_row(offset[0]), size, dtype))
+        return places, end
+
+    def _walk(self, fields: list[_Field], rows: int, start: int) -> tuple[list[_Place], int]:
         data, at, offsets = self.data, start, [start]
-        steps = [
-            (field.size and field.size.unpack_from, field.prefix, field.value.itemsize) for field in fields
-        ]
+        steps = [(size and size.unpack_from, prefix, value.itemsize) for value, size, prefix in fields]
         try:
-            for _ in range(element.rows):
+            for _ in range(rows):
                 for read_size, prefix, width in steps:
                     at += prefix + width * read_size(data, at)[0] if read_size else width
                     offsets.append(at)
         except (struct.error, OverflowError):
             at = len(data) + 1
         if at > len(data):
-            raise ValueError(f"the file is cut short: it ends before the last row of {element.name}")
-        bounds, count = np.array(offsets), len(fields)
-        places = []
-        for i, field in enumerate(fields):
-            starts = bounds[i:-1:count] + field.prefix
-            places.append(
-                _Place(starts, (bounds[i + 1 :: count] - starts) // field.value.itemsize, field.value)
-            )
+            raise ValueError("the file is cut short: it ends inside the rows that its header declares")
+        bounds, places = np.array(offsets), []
+        for i, (value, _size, prefix) in enumerate(fields):
+            starts, ends = bounds[i : -1 : len(fields)] + prefix, bounds[i + 1 :: len(fields)]
+            places.append(_Place(starts, (ends - starts) // value.itemsize, value))
         return places, at
