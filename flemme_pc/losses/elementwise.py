@@ -40,7 +40,8 @@ class TorchLoss(Loss):
         self, x: Tensor, y: Tensor, sample_weight: Tensor | None = None, mask: Tensor | None = None
     ) -> Tensor:
         loss = self.torch_loss
-        over_classes = isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss)
+        # Tuples here and below: torch 2.9 cannot compile a union of types.
+        over_classes = isinstance(loss, (nn.CrossEntropyLoss, nn.NLLLoss))
         y = inputs.read_target(x, y, self.channel_dim, indices=over_classes)
         x, keep = inputs.widen(x), masked.read_mask(mask, x, self.channel_dim)
         if over_classes:
@@ -60,7 +61,7 @@ def _operands(loss: nn.Module, x: Tensor, y: Tensor, keep: Tensor | None) -> tup
         takes_any_x = is_distance or type(loss) is nn.BCEWithLogitsLoss
         x = (masked.tame_outside if takes_any_x else masked.zero_outside)(keep, x)
         y = (masked.tame_outside if is_distance else masked.zero_outside)(keep, inputs.widen(y))
-    if isinstance(loss, nn.BCELoss | nn.BCEWithLogitsLoss):
+    if isinstance(loss, (nn.BCELoss, nn.BCEWithLogitsLoss)):
         y = inputs.soft_target(y, clip=isinstance(loss, nn.BCELoss))
     if isinstance(loss, nn.BCELoss):
         x = inputs.probabilities(x, "x", "BCE takes probabilities; use BCEL for logits", clip=True)

@@ -16,7 +16,7 @@ def _mean_and_logvar(gaussian: Any, name: str) -> tuple[Tensor, Tensor]:
         return inputs.widen(gaussian.loc), 2 * inputs.widen(gaussian.scale).log()
     parts = (gaussian.mean, gaussian.logvar) if hasattr(gaussian, "logvar") else gaussian
     if not (
-        isinstance(parts, tuple | list) and len(parts) == 2 and all(isinstance(p, Tensor) for p in parts)
+        isinstance(parts, (tuple, list)) and len(parts) == 2 and all(isinstance(p, Tensor) for p in parts)
     ):
         raise TypeError(
             f"{name} must be a Normal, a (mean, logvar) pair of tensors or an object with those attributes, "

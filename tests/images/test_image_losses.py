@@ -11,6 +11,7 @@ from torch.distributions import Normal, kl_divergence
 from torch.nn import functional as F
 from torch.testing import assert_close
 
+from flemme_pc.config import WeightedLoss
 from flemme_pc.losses import DiceLoss, KLLoss, SSIMLoss, TorchLoss, get_loss
 
 NAMES = ["MSE", "L1", "BCE", "BCEL", "CE", "Dice", "SSIM"]
@@ -217,6 +218,14 @@ def test_compile_and_torch_func_give_the_eager_gradient(name):
         gradient(torch.compile(loss, fullgraph=True, backend="aot_eager")(x, y, mask=mask), x), expected
     )
     assert_close(torch.vmap(torch.func.grad(loss))(x[:, None], y[:, None])[:, 0], expected)
+
+
+def test_kl_and_weighted_sums_compile():
+    x, _, y = batch()
+    weighted = WeightedLoss({"CE": get_loss("CE", "pcd"), "Dice": DiceLoss()}, {"CE": 1, "Dice": 2})
+    for loss, arguments in [(KLLoss(), ((x, y), (y, x))), (weighted, (x, y))]:
+        torch.compiler.reset()
+        assert_close(torch.compile(loss, fullgraph=True, backend="aot_eager")(*arguments), loss(*arguments))
 
 
 X, INDICES, ONE_HOT = batch()
