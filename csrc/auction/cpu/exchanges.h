@@ -11,8 +11,7 @@
 
 namespace flemme::FLEMME_ISA {
 
-// Returns true once no arc saves more than `worthwhile`, or the budget is spent, and leaves the tree's
-// prices.
+// Returns true, with the tree's prices, once no arc saves more than `worthwhile` or the budget is spent.
 //
 // One exchange shifts the potentials of a fifth of the tree, but has a short cycle. So they are updated only
 // between rounds of offers, and each offer is checked along its cycle.
@@ -21,8 +20,7 @@ bool exchange_arcs(const Level& level, Market& market, Plan& plan, double worthw
                    Team team) {
   const int bidders = level.bidders.size, targets = level.targets.size;
   Basis basis(plan, bidders, targets, market.prices(), [&](int i, int j) { return market.cost(i, j); }, team);
-  // A plan that is too rough, or whose ties make exchanges go in circles, is left to another phase of
-  // bidding.
+  // A plan that is too rough, or whose ties make exchanges go in circles, is left to more bidding.
   int rounds_left = 32 + int(16 * root(double(bidders)));
   const std::vector<Real> given_prices(market.prices(), market.prices() + targets);
 

@@ -14,7 +14,10 @@ class Solver {
  public:
   // The budget is for so many `points`.
   Solver(const std::vector<Level>& levels, const AuctionOptions& options, int points, Team team)
-      : squared_(options.squared), team_(team), schedule_(options, points) {
+      : squared_(options.squared),
+        team_(team),
+        schedule_(options, points),
+        parts_(parts_per_bidder(levels[0])) {
     const Level& given = levels[0];
     const int coarsest = int(levels.size()) - 1;
     for (int level = coarsest; level >= 0; --level)
@@ -34,12 +37,7 @@ class Solver {
     const int bidders = level.bidders.size, targets = level.targets.size;
     std::optional<Transport<Real, Market<Real, kDims>>> transport;
     if (!level.is_assignment) transport.emplace(level, market);
-    // With few parts, the optimum is no tree and bidding has a short tail, as in an assignment.
-    const double parts = parts_per_bidder(level);
-    const bool is_finely_split = parts > 3.5;
-    outcome_.holder.resize(targets);
-    outcome_.partner.resize(bidders);
-    schedule_.begin_level({level.is_coarse, level.spread, bidders, parts > 1.5, market.rounding(0)});
+    schedule_.begin_level({level.is_coarse, level.spread, bidders, parts_ > 1.5, market.rounding(0)});
     Plan plan;
     // Exchanges in float64 go on from where those in float32 ended.
     bool resume = std::is_same_v<Real, double> && exchanging_;
@@ -47,9 +45,9 @@ class Solver {
       if (std::exchange(resume, false)) {
         plan = best_;
       } else {
-        exchanging_ = is_finely_split && prefers_exchanges(bidders);
+        exchanging_ = prefers_exchanges(bidders);
         // Bids alone are sure to reach a certificate in the end.
-        const bool may_lift = is_finely_split && schedule_.failed_certificates() < 3;
+        const bool may_lift = is_finely_split() && schedule_.failed_certificates() < 3;
         plan = transport ? transport->run(schedule_, may_lift, team_)
                          : assign<Real>(bidders, market, schedule_, team_);
         record(level, market, plan);
@@ -61,11 +59,7 @@ class Solver {
         if (exchanging_) schedule_.skip_to_goal();
       }
       if (schedule_.wants_certificate()) schedule_.certify(mean_regret(level, market, plan));
-      // A target's last share may only complete the plan, so its first one counts.
-      for (auto share = plan.rbegin(); share != plan.rend(); ++share) {
-        outcome_.holder[share->target] = share->bidder;
-        outcome_.partner[share->bidder] = share->target;
-      }
+      outcome_.note_partners(level, plan);
       if (!schedule_.advance()) break;
       market.prepare_phase([&](int target) { return outcome_.holder[target]; });
     }
@@ -88,9 +82,13 @@ class Solver {
     return double(total_of(level.bidders.masses) / divisor) / level.bidders.size;
   }
 
+  // With few parts, the optimum is no tree and bidding has a short tail, as in an assignment.
+  bool is_finely_split() const { return parts_ > 3.5; }
+
   // Cycles grow longer with the cloud: at 30,000 points, the exchanges take as long as one phase.
   bool prefers_exchanges(int bidders) const {
-    return schedule_.far_from_goal() && root(bidders / 30'000.0) < schedule_.phases_to_goal();
+    return is_finely_split() && schedule_.far_from_goal() &&
+           root(bidders / 30'000.0) < schedule_.phases_to_goal();
   }
 
   // Leaves fewer shares than there are points.
@@ -130,6 +128,7 @@ class Solver {
   bool squared_;
   Team team_;
   Schedule schedule_;
+  double parts_;
   Plan best_;
   Outcome outcome_;
   bool exchanging_ = false;
