@@ -49,7 +49,7 @@ def emulated():
 @pytest.fixture(params=_native.cpu_backends, ids=lambda backend: backend.name)
 def instruction_set(request, monkeypatch):
     """Each vector instruction set that this processor has."""
-    monkeypatch.setitem(ops._BACKENDS, "cpu", request.param)
+    monkeypatch.setitem(ops.native.BACKENDS, "cpu", request.param)
 
 
 @pytest.fixture(autouse=True)

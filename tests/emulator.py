@@ -120,6 +120,9 @@ def emulated(**settings):
     for name, value in (H100 | settings).items():
         setattr(emulator.settings, name, value)
     ctypes.memset(ctypes.byref(emulator.counters), 0, ctypes.sizeof(Counters))
-    note_address = functools.partial(emulator.note_address, address_of=ops._address)
-    with mock.patch.dict(ops._BACKENDS, cpu=emulator), mock.patch.object(ops, "_address", note_address):
+    note_address = functools.partial(emulator.note_address, address_of=ops.native.address)
+    with (
+        mock.patch.dict(ops.native.BACKENDS, cpu=emulator),
+        mock.patch.object(ops.native, "address", note_address),
+    ):
         yield emulator

@@ -147,7 +147,7 @@ def device_without_back_end(request, monkeypatch):
         return request.getfixturevalue("lazy_device")
     if not getattr(torch, request.param).is_available():
         pytest.skip(f"no {request.param.upper()} device")
-    monkeypatch.delitem(ops._BACKENDS, "cuda", raising=False)
+    monkeypatch.delitem(ops.native.BACKENDS, "cuda", raising=False)
     return torch.device(request.param)
 
 

@@ -57,7 +57,9 @@ def test_random_cases(request, monkeypatch, backend, group):
     for seed in range(group, CASES // 5 if is_slow else CASES, GROUPS):
         rng = np.random.default_rng(seed)
         if not is_slow and backend == torch.device("cpu"):
-            monkeypatch.setitem(ops._BACKENDS, "cpu", _native.cpu_backends[seed % len(_native.cpu_backends)])
+            monkeypatch.setitem(
+                ops.native.BACKENDS, "cpu", _native.cpu_backends[seed % len(_native.cpu_backends)]
+            )
         case = random_case(rng, backend, 200 if is_slow else 600)
         print(f"seed {seed}")  # shown on failure, or on a crash under -s
         check_neighbours(case, norm=int(rng.integers(1, 3)))
