@@ -8,6 +8,7 @@ Every cell checks that both sides give the same value before it times them.
 import argparse
 import itertools
 import tempfile
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -207,13 +208,14 @@ def measure(row: Row) -> list[str]:
     for size in row.sizes:
         inputs = row.inputs(size)
         sides = [partial(side, *inputs) for side in (row.ours, row.peer)]
-        values, peaks = [], []
+        values, peaks, start = [], [], time.perf_counter()
         for side in sides:
             peak = watch_memory("cpu")
             values.append(side())
             peaks.append(peak())
         np.testing.assert_allclose(*values, rtol=row.tolerance, err_msg=row.name)
-        ours, peer = best_times(sides, seconds=0.6, rounds=3)
+        is_slow = time.perf_counter() - start > 2
+        ours, peer = best_times(sides, seconds=0.6, rounds=1 if is_slow else 3)
         cells.append(f"{ours * 1e3:.3g} ({peer / ours:.{1 if peer < 10 * ours else 0}f}×)")
     return [*cells, " / ".join("?" if peak is None else f"{peak:.0f}" for peak in peaks)]
 
@@ -224,7 +226,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default=",".join(groups), help="groups to run")
     parser.add_argument("--match", default="", help="run only the rows whose name holds this text")
+    parser.add_argument("--threads", type=int, default=1, help="torch's; most of the peers can use only one")
     arguments = parser.parse_args()
+    torch.set_num_threads(arguments.threads)
     warnings.simplefilter("ignore", FutureWarning)
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
     for group in arguments.only.split(","):

@@ -8,6 +8,8 @@ from torch import Tensor
 from flemme_pc.metrics.base import Array, as_tensor
 from flemme_pc.metrics.label_maps import check_whole, computable
 
+_RUNS_PER_STEP = 1 << 15  # on the CPU, so that a value for each neighbour of each stays in the cache
+
 
 def connected_components(mask: Array) -> Tensor:
     """Number the components of a mask's non-zero pixels from 1, in reading order; the rest is 0.
@@ -45,33 +47,48 @@ def label_each(masks: Tensor) -> Tensor:
     return labels[(slice(None), *[slice(1, None)] * (masks.ndim - 1))]
 
 
-def _touching_runs(edges: Tensor, segment: Tensor, strides: tuple[int, ...]) -> Tensor:
-    """(rows, runs): in each neighbouring row, the first run that a run touches; or else the run itself.
+def _touching_runs(edges: Tensor, segment: Tensor, strides: tuple[int, ...]) -> list[Tensor]:
+    """(rows, runs) pieces: in each neighbouring row, the first run that a run touches, or else itself.
 
     The first is enough: of two runs that touch, at least one is the other's first.
     """
     steps = map(sum, itertools.product(*[(-stride, 0, stride) for stride in strides]))
     offsets = edges.new_tensor([[step] for step in steps if step])
-    starts, ends = edges.view(-1, 2).T.contiguous()
 
     def segment_at(positions: Tensor) -> Tensor:
         return segment.index_select(0, positions.clamp_(0, segment.numel() - 1).view(-1)).view(
             positions.shape
         )
 
-    ended_before = segment_at(starts + (offsets - 1)).bitwise_right_shift_(1)
-    started_by_end = segment_at(ends + offsets).add_(1).bitwise_right_shift_(1)
-    own = torch.arange(starts.numel(), dtype=edges.dtype, device=edges.device)
-    return torch.where(ended_before < started_by_end, ended_before, own)
+    def neighbours(starts: Tensor, ends: Tensor, own: Tensor) -> Tensor:
+        ended_before = segment_at(starts + (offsets - 1)).bitwise_right_shift_(1)
+        started_by_end = segment_at(ends + offsets).add_(1).bitwise_right_shift_(1)
+        return torch.where(ended_before < started_by_end, ended_before, own)
+
+    own = torch.arange(edges.numel() // 2, dtype=edges.dtype, device=edges.device)
+    runs = torch.stack([edges[::2], edges[1::2], own])
+    return [neighbours(*piece) for piece in runs.split(_RUNS_PER_STEP if edges.is_cpu else len(own), 1)]
 
 
-def _find_roots(neighbours: Tensor) -> Tensor:
-    """The lowest node of each node's component, in a graph given as (degree, nodes) neighbours."""
-    nodes = torch.arange(neighbours.shape[1], dtype=neighbours.dtype, device=neighbours.device)
-    roots = _flatten_trees(torch.minimum(neighbours.amin(0), nodes))
-    across = roots.index_select(0, neighbours.view(-1)).view(neighbours.shape)
-    side, node = (across != roots).nonzero(as_tuple=True)
-    first, second = roots[node], across[side, node]
+def _find_roots(pieces: list[Tensor]) -> Tensor:
+    """The lowest node of each node's component, in a graph given as (degree, nodes) pieces of neighbours."""
+
+    def roots_across(neighbours: Tensor) -> Tensor:
+        return roots.index_select(0, neighbours.view(-1)).view(neighbours.shape)
+
+    lowest = torch.cat([neighbours.amin(0) for neighbours in pieces])
+    roots = _flatten_trees(
+        lowest.minimum(torch.arange(len(lowest), dtype=lowest.dtype, device=lowest.device))
+    )
+    if len(pieces) > 1:  # in a large noisy mask, this round spares most of the links listed below
+        lowest = torch.cat([roots_across(neighbours).amin(0) for neighbours in pieces])
+        roots = _flatten_trees(roots.scatter_reduce(0, roots.long(), lowest, "amin"))
+    links = []
+    for neighbours, own in zip(pieces, roots.split(pieces[0].shape[1]), strict=True):
+        across = roots_across(neighbours)
+        side, node = (across != own).nonzero(as_tuple=True)
+        links.append((own[node], across[side, node]))
+    first, second = map(torch.cat, zip(*links, strict=True))
     # Every root hooks under its lowest neighbour, which at least halves the trees in two rounds.
     while first.numel():
         roots.scatter_reduce_(0, torch.maximum(first, second).long(), torch.minimum(first, second), "amin")

@@ -32,6 +32,7 @@ def random(request, monkeypatch):
         monkeypatch.setattr(metrics.label_maps, "BLOCK", 50)
         monkeypatch.setattr(metrics.intensity, "BLOCK", 50)
         monkeypatch.setattr(metrics.intensity, "_TILE", 50)
+        monkeypatch.setattr(metrics.components, "_RUNS_PER_STEP", 7)
         monkeypatch.setattr(metrics.contingency, "_FEW_KEYS", 4)
         monkeypatch.setattr(voxel_distances, "_SMALL", 4)
         monkeypatch.setattr(voxel_distances, "_POINTS_PER_SEARCH", 4)
