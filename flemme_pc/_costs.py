@@ -43,17 +43,14 @@ def cleaned(pairs: Pairs, index: Tensor) -> tuple[Tensor, Tensor]:
     """The clouds with padding set to 0, and NaN, with a NaN gradient, where `index` marks a bad sample."""
     is_bad = index[:, :1, None] < 0
     poison = torch.where(is_bad, torch.nan, torch.ones_like(is_bad, dtype=pairs.x.dtype))
+    return _unpadded(pairs.x, pairs.x_lengths) * poison, _unpadded(pairs.y, pairs.y_lengths) * poison
 
-    def clean(cloud: Tensor, lengths: Tensor | None) -> Tensor:
-        if lengths is not None:
-            position, lengths = (
-                torch.arange(cloud.shape[1], device=cloud.device)[:, None],
-                lengths[:, None, None],
-            )
-            cloud = torch.where((position < lengths) | (lengths < 1), cloud, 0)
-        return cloud * poison
 
-    return clean(pairs.x, pairs.x_lengths), clean(pairs.y, pairs.y_lengths)
+def _unpadded(cloud: Tensor, lengths: Tensor | None) -> Tensor:
+    if lengths is None:
+        return cloud
+    position, lengths = torch.arange(cloud.shape[1], device=cloud.device)[:, None], lengths[:, None, None]
+    return torch.where((position < lengths) | (lengths < 1), cloud, 0)
 
 
 def take(cloud: Tensor, index: Tensor) -> Tensor:

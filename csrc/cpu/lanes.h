@@ -37,8 +37,7 @@ FLEMME_INLINE void unrolled(Do run, std::integer_sequence<int, kStep...>) {
   (run(kStep), ...);
 }
 
-// A loop unrolled in the source, since compilers keep an array in registers only if they see constant
-// indices.
+// Compilers keep an array in registers only if they see constant indices.
 template <int kSteps, typename Do>
 FLEMME_INLINE void unrolled(Do run) {
   unrolled(run, std::make_integer_sequence<int, kSteps>{});

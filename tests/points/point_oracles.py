@@ -17,8 +17,8 @@ import flemme_pc
 
 # The relative error allowed in a mean of some thousand distances.
 ROUNDING = {torch.float32: 5e-6, torch.float64: 1e-12}
-# POT and linprog may stop this far above the optimum.
-SOLVER_ERROR = 1e-9
+# POT and linprog may stop above the optimum by this share of the largest cost.
+SOLVER_ERROR = 1e-10
 
 
 def array(values):
@@ -168,8 +168,9 @@ def check_matching(matching, x, y, *, squared=False, rtol=1e-2, converged=True, 
     cost, lower_bound = matching.cost.item(), matching.lower_bound.item()
     rounding = ROUNDING[matching.cost.dtype] * cost
     assert 0 <= lower_bound <= cost
-    assert lower_bound - rounding <= exact <= cost * (1 + SOLVER_ERROR) + rounding
-    allowed_gap = max(rtol * cost, (1e-8 * extent(x, y)) ** (2 if squared else 1))
+    power = 2 if squared else 1
+    assert lower_bound - rounding <= exact <= cost + rounding + SOLVER_ERROR * extent(x, y) ** power
+    allowed_gap = max(rtol * cost, (1e-8 * extent(x, y)) ** power)
     if matching.converged:
         assert cost - lower_bound <= allowed_gap + rounding
     else:

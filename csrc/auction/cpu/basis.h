@@ -1,5 +1,4 @@
-// A plan whose support is a forest, with the potentials that make every arc of it exactly as good as the
-// next.
+// A plan whose support is a forest, with potentials at which all its arcs are equally good.
 #pragma once
 
 #include <vector>

@@ -11,12 +11,10 @@ struct Outcome {
   std::vector<int> holder;    // per target, one of its bidders
   std::vector<int> partner;   // per bidder, one of its targets
 
-  // A target's last share may only complete the plan, so its first one counts.
   void note_partners(const Level& level, const Plan& plan) {
     holder.resize(level.targets.size);
     partner.resize(level.bidders.size);
-    for (auto share = plan.rbegin(); share != plan.rend(); ++share)
-      holder[share->target] = share->bidder, partner[share->bidder] = share->target;
+    for (const Share& share : plan) holder[share.target] = share.bidder, partner[share.bidder] = share.target;
   }
 };
 

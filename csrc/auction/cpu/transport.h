@@ -16,22 +16,19 @@ class Transport {
  public:
   Transport(const Level& level, Market& market) : level_(level), market_(market), lots_(level.targets.size) {}
 
-  // Starts from nothing sold. Bidding ends once moving the rest anywhere costs a fraction of ε, or when the
-  // budget is spent.
+  // Starts from nothing sold, and stops early if the budget is spent.
   Plan run(Schedule& schedule, bool may_lift, Team team) {
     const int bidders = level_.bidders.size;
     for (int j = 0; j < targets(); ++j) lots_[j].offer(market_.prices()[j], level_.targets.masses[j]);
     unplaced_ = level_.bidders.masses;
-    Units unsold = total_of(unplaced_);
-    const double negligible = kNegligible * double(unsold);
     BidderQueue queue(bidders);
     const auto evict = [&](int holder, Units units) {
-      if (holder == kUnsold) return void(unsold -= units);
+      if (holder == kUnsold) return;
       if (!unplaced_[holder]) queue.push(holder);
       unplaced_[holder] += units;
     };
     int64_t bids = 0, next_lift = kBidsBeforeLifts * bidders;
-    while (double(unsold) > negligible * schedule.epsilon()) {
+    while (!queue.empty()) {
       if (may_lift && bids >= next_lift) {
         lift_prices(Real(schedule.epsilon()), team);
         next_lift = bids + kBidsPerLift * bidders;
@@ -50,7 +47,6 @@ class Transport {
   }
 
  private:
-  static constexpr double kNegligible = 0.03;
   // Per bidder. A lift takes as long as three.
   static constexpr int64_t kBidsBeforeLifts = 10, kBidsPerLift = 6;
   // In ε: how discontent a lift may make a holder, with a margin for the targets that it does not see; and

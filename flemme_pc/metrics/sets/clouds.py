@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -101,13 +102,14 @@ class CloudSet:
         self.dtype = torch.float32 if is_narrow else torch.float64
 
         self.sizes = torch.tensor([len(cloud) for cloud in clouds])
-        self._stack_of = self.sizes.double().log2().ceil().unique(return_inverse=True)[1]
-        self._row_of = torch.empty_like(self.sizes)
-        self.stacks = []
-        for stack in range(int(self._stack_of.max()) + 1):
-            members = (self._stack_of == stack).nonzero()[:, 0]
-            self._row_of[members] = torch.arange(len(members))
-            chosen = [clouds[member].to(self.home, self.dtype) for member in members.tolist()]
+        by_octave = defaultdict(list)
+        for number, cloud in enumerate(clouds):
+            by_octave[(len(cloud) - 1).bit_length()].append(number)
+        self._stack_of, self._row_of = torch.empty_like(self.sizes), torch.empty_like(self.sizes)
+        self.stacks: list[Stack] = []
+        for _, members in sorted(by_octave.items()):
+            self._stack_of[members], self._row_of[members] = len(self.stacks), torch.arange(len(members))
+            chosen = [clouds[member].to(self.home, self.dtype) for member in members]
             points, lengths = ops.to_backend(pad_sequence(chosen, batch_first=True)), self.sizes[members]
             is_padded = lengths.min() < points.shape[1]
             self.stacks.append(Stack(points, lengths.to(points.device) if is_padded else None))
@@ -145,7 +147,7 @@ class CloudSet:
         """The pairs of clouds i and j, about `points` points at a time, and their places in i and j."""
         count = len(self.stacks)
         kinds = self._stack_of[i] * count + self._stack_of[j]
-        for kind in kinds.bincount().nonzero()[:, 0].tolist():
+        for kind in map(int, kinds.bincount().nonzero()):  # tolist fails under torch.func in torch 2.9
             x, y = self.stacks[kind // count], self.stacks[kind % count]
             places = (kinds == kind).nonzero()[:, 0]
             x_rows, y_rows = self._row_of[i[places]], self._row_of[j[places]]
