@@ -43,9 +43,8 @@ def _import_command(name: str) -> ModuleType:
     module = f"flemme_pc.cli.{name}"
     if "torch" in sys.modules:
         return importlib.import_module(module)
-    if name == "compare":
-        # Its operations are small, and threads that spin between them make it several times slower on a
-        # machine where something else runs.
+    if name in ("compare", "generation"):
+        # Threads that spin between operations make these several times slower where something else runs.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Searching torch's objects for garbage, as they load and again at exit, would take 0.4 s.
     gc.disable()
