@@ -105,7 +105,7 @@ def distances() -> Iterator[Row]:
     yield Row("HD, 3D mask", VOLUMES, blobs, metrics.HD(), "scikit-image", skimage.hausdorff_distance)
     yield Row("ASSD, 2D mask", IMAGES, blobs, metrics.ASSD(), "MONAI", peers.monai_assd)
     yield Row("HD95, 3D mask", VOLUMES, blobs, *hd95)
-    yield Row("HD95, 3D mask, unequal spacing", VOLUMES, blobs, *spaced)
+    yield Row("HD95, 3D mask, unequal spacing", VOLUMES, blobs, *spaced, 1e-4)  # MONAI ranks in float32
     yield Row("HD95, 3D noise", VOLUMES, noise, *hd95)
     yield Row("HD95, 3D, 100 classes", VOLUMES, partial(cells, count=100), *hd95)
 

@@ -21,7 +21,7 @@ from flemme_pc.metrics.base import (
 from flemme_pc.ssim import check_window_fits, ssim_map, window_width
 
 _DTYPE_RANGES = {torch.bool: 1.0, torch.uint8: 255.0, torch.uint16: 65535.0}
-_TILE = 1 << 18  # SSIM halves an image until it has no more pixels than this
+_TILE = 3 << 16  # SSIM halves an image until it has no more pixels than this
 _SMALL = 1 << 14  # the squares of this many bytes still add up within int32
 
 
@@ -46,8 +46,8 @@ def _sum_of_squares(x: Tensor, y: Tensor, count: int) -> float:
     small = count <= _SMALL
     dtype, y_dtype = x.dtype, y.dtype
     if dtype is y_dtype is torch.float32:
-        difference = x.sub(y)
-        total = ((line := difference.ravel()).dot(line) if small else difference.square_().sum()).item()
+        difference = x.sub(y).ravel() if small else x.sub(y)
+        total = (difference.dot(difference) if small else difference.square_().sum()).item()
         if 1e-20 < total < math.inf:  # otherwise the squares may have left float32's range
             return total
     if small and dtype is y_dtype is torch.uint8 and x.is_cpu:

@@ -56,7 +56,7 @@ def _one_class(x: Tensor, y: Tensor, spacing: Spacing, solid: bool) -> BothWays:
         x, y = _crop(x, y)
     # An empty margin lets a step along any axis be a shift of the flat memory, which vectorises in full.
     x, y = (torch.constant_pad_nd(mask, (1, _REACH - 1) * x.ndim) for mask in (x, y))
-    x_edge, y_edge = x & _borders_another(x), y & _borders_another(y)
+    x_edge, y_edge = _mask_boundary(x), _mask_boundary(y)
     if not solid:
         x, y = x_edge, y_edge
     return _sweep_and_search(x, y, y_edge, spacing), _sweep_and_search(y, x, x_edge, spacing)
@@ -101,24 +101,28 @@ def _crop(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return x[tuple(box)], y[tuple(box)]
 
 
-def _borders_another(labels: Tensor) -> Tensor:
-    """Whether a pixel has a face on another label. On the image's border the answer means nothing."""
-    line = labels.view(-1)
-    borders = torch.zeros_like(line, dtype=torch.bool)
-    for axis in range(labels.ndim):
-        step = math.prod(labels.shape[axis + 1 :])
-        differ = line[step:] != line[:-step]
-        borders[step:].bitwise_or_(differ)
-        borders[:-step].bitwise_or_(differ)
-    return borders.view(labels.shape)
+def _mask_boundary(mask: Tensor) -> Tensor:
+    """The pixels that have a face on the background, of a mask with an empty margin."""
+    line, margin = mask.view(-1), mask.stride(0)
+    length = line.numel() - 2 * margin
+    interior = torch.ones_like(line)
+    inner = interior[margin:-margin]
+    for stride in mask.stride():
+        inner &= line[margin - stride : margin - stride + length]
+        inner &= line[margin + stride : margin + stride + length]
+    return (line > interior).view(mask.shape)
 
 
 def _label_boundaries(labels: Tensor) -> Tensor:
-    edge = _borders_another(labels)
+    """The pixels that have a face on another label or on the image's border."""
+    edges = labels.new_zeros(labels.shape, dtype=torch.bool)
     for axis in range(labels.ndim):
-        edge.select(axis, 0).fill_(True)
-        edge.select(axis, -1).fill_(True)
-    return edge
+        values, marks = labels.movedim(axis, 0), edges.movedim(axis, 0)
+        differ = values[1:] != values[:-1]
+        marks[1:].bitwise_or_(differ)
+        marks[:-1].bitwise_or_(differ)
+        marks[0] = marks[-1] = True
+    return edges
 
 
 def _sweep_and_search(source: Tensor, target: Tensor, edge: Tensor, spacing: Spacing) -> Distances:
