@@ -58,6 +58,8 @@ class Schedule {
   FLEMME_INLINE bool converged() const { return gap() <= allowed_gap_at(options_, cost_); }
   FLEMME_INLINE bool needs_more_precision() const { return out_of_precision_; }
   FLEMME_INLINE bool far_from_goal() const { return epsilon_ > 1.5 * goal(); }
+  FLEMME_INLINE bool may_go_finer() const { return epsilon_ > as_cost(options_, options_.eps); }
+  FLEMME_INLINE bool tells_targets_apart() const { return epsilon_ <= bulk_; }
   FLEMME_INLINE double phases_to_goal() const { return log(epsilon_ / goal()) / log(kScaling); }
 
   FLEMME_INLINE double lower_bound(double extent) const {
@@ -70,7 +72,7 @@ class Schedule {
     const double start = out_of_precision_ ? epsilon_ / kScaling : greater(epsilon_, lead * detail());
     level_ = level;
     phase_.rounding = level.rounding;
-    patience_ = out_of_precision_ ? kInfinity<double> : 12.0 * level.bidders;
+    patience_ = out_of_precision_ ? kInfinity<double> : patience(12, 5);
     epsilon_ = towards_goal(start);
   }
 
@@ -82,7 +84,7 @@ class Schedule {
     budget_ -= whole_bids;
     if ((patience_ -= whole_bids) < 0) {
       epsilon_ = greater(epsilon_, lesser(2 * epsilon_, 1.0));
-      patience_ = 3.0 * level_.bidders;
+      patience_ = patience(3, 0.6);
     }
     return true;
   }
@@ -122,8 +124,7 @@ class Schedule {
   FLEMME_INLINE bool advance() {
     if (level_.is_coarse ? !far_from_goal() : is_done()) return false;
     if (is_stuck()) {
-      out_of_precision_ = !out_of_precision_ && !level_.is_coarse && budget_ > 0 &&
-                          epsilon_ > as_cost(options_, options_.eps);
+      out_of_precision_ = !out_of_precision_ && !level_.is_coarse && budget_ > 0 && may_go_finer();
       return false;
     }
     const double shrink =
@@ -137,6 +138,11 @@ class Schedule {
   static constexpr double kScaling = 4;
   // So many bids for part of a point count as one.
   static constexpr double kPartialBids = 16;
+
+  // From whole bids per bidder. Partial bids come in longer phases, but not kPartialBids times as long.
+  FLEMME_INLINE double patience(double if_whole, double if_split) const {
+    return (level_.splits_bidders ? if_split : if_whole) * level_.bidders;
+  }
 
   FLEMME_INLINE double gap() const { return cost_ - lower_bound_; }
   FLEMME_INLINE bool is_done() const { return gap() <= allowed_gap(); }

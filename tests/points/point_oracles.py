@@ -169,7 +169,8 @@ def check_matching(matching, x, y, *, squared=False, rtol=1e-2, converged=True, 
     rounding = ROUNDING[matching.cost.dtype] * cost
     assert 0 <= lower_bound <= cost
     power = 2 if squared else 1
-    assert lower_bound - rounding <= exact <= cost + rounding + SOLVER_ERROR * extent(x, y) ** power
+    dearest = extent(x, y) ** power
+    assert lower_bound - rounding - 1e-15 * dearest <= exact <= cost + rounding + SOLVER_ERROR * dearest
     allowed_gap = max(rtol * cost, (1e-8 * extent(x, y)) ** power)
     if matching.converged:
         assert cost - lower_bound <= allowed_gap + rounding

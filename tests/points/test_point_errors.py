@@ -155,10 +155,10 @@ def convergence_warnings(function, *clouds, **options):
     return [str(warning.message) for warning in caught if warning.category is ConvergenceWarning]
 
 
-@pytest.mark.parametrize("m", [100, 70], ids=["equal", "unequal"])
+@pytest.mark.parametrize("m", [400, 270], ids=["equal", "unequal"])
 @pytest.mark.parametrize("options", [{"iters": 1}, {"eps": 0.5}], ids=str)
 def test_an_unfinished_auction_warns_once(device, m, options):
-    x, y = random_pair(100, m, batch=2, device=device)
+    x, y = random_pair(400, m, batch=2, device=device)
     (message,) = convergence_warnings(earth_movers_distance, x, y, rtol=1e-4, **options)
     assert all(f"{name}={value}" in message for name, value in options.items())
     assert not convergence_warnings(EMDLoss(rtol=1e-4, **options), x, y)

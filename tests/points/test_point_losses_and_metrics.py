@@ -128,3 +128,9 @@ def test_the_chamfer_metric_refuses_bad_options():
         CD(metric="l3")
     with pytest.raises(ValueError, match=r"direction must be .* got 'both'"):
         CD(direction="both")
+
+
+@pytest.mark.parametrize("name", ["CD", "CD-L2", "Hausdorff", "EMD"])
+def test_a_metric_refuses_distances_that_overflow(name):
+    with pytest.raises(OverflowError, match="larger units"):
+        get_metric({"name": name})(np.zeros((2, 3)), np.full((2, 3), 1e200))

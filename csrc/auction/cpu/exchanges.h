@@ -34,7 +34,8 @@ bool exchange_arcs(const Level& level, Market& market, Plan& plan, double worthw
     for (int j = 0; j < targets; ++j) market.prices()[j] = Real(basis.price(j));
   };
   const auto round_gains = [&](bool searches) {
-    if (--rounds_left < 0 || !schedule.spend(bidders)) return false;
+    // Reading a list is a quarter of a bid.
+    if (--rounds_left < 0 || !schedule.spend(searches ? bidders : bidders / 4)) return false;
     offers.clear();
     for (int i = 0; i < bidders; ++i) {
       if (i % 4096 == 0) team.checkpoint();

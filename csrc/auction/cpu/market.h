@@ -113,9 +113,9 @@ class Market {
   // Afterwards the list holds the bidder's best target.
   void relist(int bidder) { renew_shortlist(bidder, listed_values(bidder)); }
 
-  // Touches only this bidder's state, so bidders may be asked in parallel.
-  Real best_value(int bidder) {
-    Real best = best_listed_value(bidder);
+  // At most `limit`.
+  Real best_value(int bidder, Real limit = kInfinity<Real>) const {
+    Real best = lesser(best_listed_value(bidder), limit);
     if (outside_[bidder] >= best) return best;
     V found(best);
     tree_.search(

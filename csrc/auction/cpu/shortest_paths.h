@@ -24,9 +24,9 @@ class ShortestPaths {
 
   void add_source(int node) { reach(node, 0); }
 
-  // Searches until is_last(node) holds for a node that it settles. Lengths are resolved to about 1/4.
+  // Returns true once is_last(node) holds for a node that it settles. Lengths are resolved to about 1/4.
   template <typename IsLast>
-  void search(IsLast is_last) {
+  bool search(IsLast is_last) {
     std::partial_sum(first_edge_.begin(), first_edge_.end(), first_edge_.begin());
     edges_.resize(added_.size());
     for (const auto& [from, edge] : added_) edges_[first_edge_[from + 1]++] = edge;
@@ -38,19 +38,21 @@ class ShortestPaths {
         if (settled[node]) continue;
         settled[node] = true;
         radius_ = distance_[node];
-        if (is_last(node)) return;
+        if (is_last(node)) return true;
         for (size_t e = first_edge_[node]; e < first_edge_[node + 1]; ++e)
           reach(edges_[e].to, radius_ + edges_[e].length);
       }
     }
+    return false;
   }
 
-  // At most as far as the search went.
-  float distance(int node) const { return lesser(distance_[node], radius_); }
+  bool was_reached(int node) const { return distance_[node] <= radius_; }
+  float radius() const { return radius_; }
+  float distance(int node) const { return distance_[node]; }
 
  private:
   static constexpr int kBucketsPerUnit = 4;
-  static constexpr float kFarthest = 256;
+  static constexpr float kFarthest = 1024;
 
   struct Edge {
     int to;

@@ -44,12 +44,10 @@ class Solver {
     while (true) {
       if (std::exchange(resume, false)) {
         plan = best_;
+      } else if (transport) {
+        plan = bid_for_parts(level, market, *transport);
       } else {
-        exchanging_ = prefers_exchanges(bidders);
-        // Bids alone are sure to reach a certificate in the end.
-        const bool may_lift = is_finely_split() && schedule_.failed_certificates() < 3;
-        plan = transport ? transport->run(schedule_, may_lift, team_)
-                         : assign<Real>(bidders, market, schedule_, team_);
+        plan = assign<Real>(bidders, market, schedule_, team_);
         record(level, market, plan);
       }
       if (exchanging_) {
@@ -70,6 +68,22 @@ class Solver {
       schedule_.certify(mean_regret(level, market, plan));
     }
     outcome_.price.assign(market.prices(), market.prices() + targets);
+  }
+
+  // One phase, which also decides whether exchanges follow.
+  template <typename Real>
+  Plan bid_for_parts(const Level& level, Market<Real, kDims>& market,
+                     Transport<Real, Market<Real, kDims>>& transport) {
+    const bool saves_phases = prefers_exchanges(level.bidders.size);
+    // Bids alone are sure to reach a certificate in the end.
+    const bool may_lift = is_finely_split() && schedule_.failed_certificates() < 4;
+    Plan plan = transport.run(schedule_, may_lift, team_);
+    record(level, market, plan);
+    // Exchanges also mend what lifts have left wrong, if smaller steps have not or may not be taken.
+    const bool needs_mending =
+        transport.was_cut_short() || schedule_.failed_certificates() >= 2 || !schedule_.may_go_finer();
+    exchanging_ = (saves_phases && schedule_.tells_targets_apart()) || (may_lift && needs_mending);
+    return plan;
   }
 
   // The mean number of parts into which an optimal plan may have to split a bidder.

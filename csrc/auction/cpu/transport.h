@@ -20,6 +20,7 @@ class Transport {
   Plan run(Schedule& schedule, bool may_lift, Team team) {
     const int bidders = level_.bidders.size;
     for (int j = 0; j < targets(); ++j) lots_[j].offer(market_.prices()[j], level_.targets.masses[j]);
+    was_cut_short_ = false;
     unplaced_ = level_.bidders.masses;
     BidderQueue queue(bidders);
     const auto evict = [&](int holder, Units units) {
@@ -30,6 +31,7 @@ class Transport {
     int64_t bids = 0, next_lift = kBidsBeforeLifts * bidders;
     while (!queue.empty()) {
       if (may_lift && bids >= next_lift) {
+        if ((was_cut_short_ = bids > kMostBids * bidders)) break;
         lift_prices(Real(schedule.epsilon()), team);
         next_lift = bids + kBidsPerLift * bidders;
       }
@@ -46,12 +48,14 @@ class Transport {
     return completed();
   }
 
+  // Whether the last phase turned into a bidding war that lifts did not end.
+  bool was_cut_short() const { return was_cut_short_; }
+
  private:
-  // Per bidder. A lift takes as long as three.
-  static constexpr int64_t kBidsBeforeLifts = 10, kBidsPerLift = 6;
-  // In ε: how discontent a lift may make a holder, with a margin for the targets that it does not see; and
-  // how much worse than its best a target may be to count as a bidder's way out.
-  static constexpr double kLiftSlack = 0.65, kLongestEdge = 6;
+  // Per bidder. A lift takes as long as three, and a sound phase under a hundred.
+  static constexpr int64_t kBidsBeforeLifts = 10, kBidsPerLift = 6, kMostBids = 300;
+  // How discontent a lift may make a holder, in ε: less than a bid may, since it misses some targets.
+  static constexpr double kLiftSlack = 0.65;
 
   int targets() const { return level_.targets.size; }
 
@@ -66,7 +70,7 @@ class Transport {
       if (i % 65536 == 0) team.checkpoint();
       best[i] = market_.best_listed_value(i);
       waiting += unplaced_[i] > 0;
-      market_.for_listed_below(i, best[i] + Real(kLongestEdge) * epsilon, [&](int target, Real value) {
+      market_.for_listed_below(i, kInfinity<Real>, [&](int target, Real value) {
         paths_.add_edge(target, targets() + i, float((value - best[i]) / epsilon));
       });
     }
@@ -78,9 +82,35 @@ class Transport {
         paths_.add_edge(targets() + lot.holder, j, float(greater(kLiftSlack - regret / epsilon, 0.0)));
       }
     }
-    paths_.search([&](int node) { return node >= targets() && unplaced_[node - targets()] && !--waiting; });
-    for (int j = 0; j < targets(); ++j)
-      lots_[j].raise_to(market_.prices()[j] += epsilon * paths_.distance(j));
+    const bool reached_all = paths_.search(
+        [&](int node) { return node >= targets() && unplaced_[node - targets()] && !--waiting; });
+    Real* const prices = market_.prices();
+    for (int j = 0; j < targets(); ++j) {
+      if (paths_.was_reached(j)) prices[j] += epsilon * paths_.distance(j);
+    }
+    Real beyond = epsilon * paths_.radius();
+    if (!reached_all) beyond = greater(beyond, way_out(best, team) + epsilon * Real(kLiftSlack));
+    for (int j = 0; j < targets(); ++j) lots_[j].raise_to(prices[j] += paths_.was_reached(j) ? 0 : beyond);
+  }
+
+  // No list may lead to an unsold target, such as an outlier. This is the least that a bidder on the far side
+  // would lose by taking a target on the near side.
+  Real way_out(const std::vector<Real>& best, Team team) {
+    Real* const prices = market_.prices();
+    const std::vector<Real> kept(prices, prices + targets());
+    for (int j = 0; j < targets(); ++j) {
+      if (!paths_.was_reached(j)) prices[j] = kInfinity<Real>;
+    }
+    market_.refresh_floors();
+    Real loss = kInfinity<Real>;
+    for (int i = 0; i < level_.bidders.size; ++i) {
+      if (i % 1024 == 0) team.checkpoint();
+      if (!paths_.was_reached(targets() + i))
+        loss = lesser(loss, market_.best_value(i, best[i] + loss) - best[i]);
+    }
+    std::copy(kept.begin(), kept.end(), prices);
+    market_.refresh_floors();
+    return is_finite(loss) ? loss : 0;
   }
 
   Plan completed() const {
@@ -111,6 +141,7 @@ class Transport {
   Market& market_;
   std::vector<Lots<Real>> lots_;
   Masses unplaced_;
+  bool was_cut_short_ = false;
   ShortestPaths paths_;
 };
 
