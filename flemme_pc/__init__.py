@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._warnings import ConvergenceWarning
-    from .chamfer import Neighbors, chamfer_distance, nearest
+    from .chamfer import Neighbors, chamfer_distance, nearest, nearest_both_ways
     from .emd import Matching, Plan, earth_movers_distance, match
     from .metrics.sets.matrix import pairwise
     from .ops import backends
@@ -20,11 +20,12 @@ __all__ = [
     "earth_movers_distance",
     "match",
     "nearest",
+    "nearest_both_ways",
     "pairwise",
 ]
 
 _HOMES = {
-    **dict.fromkeys(("Neighbors", "chamfer_distance", "nearest"), "chamfer"),
+    **dict.fromkeys(("Neighbors", "chamfer_distance", "nearest", "nearest_both_ways"), "chamfer"),
     **dict.fromkeys(("Matching", "Plan", "earth_movers_distance", "match"), "emd"),
     "ConvergenceWarning": "_warnings",
     "backends": "ops",

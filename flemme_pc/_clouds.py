@@ -1,8 +1,6 @@
 """Checks the arguments that every point-cloud function takes, from their metadata."""
 
-import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import NamedTuple
 
 import torch
@@ -68,18 +66,6 @@ def check_size(name: str, shape: torch.Size) -> None:
             f"{MAX_POINTS:,} points a cloud" if points > MAX_POINTS else f"{MAX_DIMS:,} coordinates a point"
         )
         raise ValueError(f"{name} may have at most {limit}, got shape {tuple(shape)}")
-
-
-def check_amount(name: str, value: float) -> None:
-    if not isinstance(value, (float, int, Real)) or isinstance(value, bool):
-        raise TypeError(f"{name} must be a number, got {value!r}")
-    if not 0 <= value < math.inf:
-        raise ValueError(f"{name} must be finite and not negative, got {value!r}")
-
-
-def check_flag(name: str, value: bool) -> None:
-    if not isinstance(value, bool):
-        raise TypeError(f"{name} must be True or False, got {value!r}")
 
 
 def check_length_values(name: str, lengths: Tensor | None, cloud: Tensor) -> None:

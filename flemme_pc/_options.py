@@ -1,5 +1,6 @@
-"""Checks of the image losses' and metrics' options, which often come from a YAML file."""
+"""Checks of options, which often come from a YAML file."""
 
+import math
 import sys
 from numbers import Integral, Real
 from typing import Any
@@ -20,6 +21,13 @@ def check_positive(value: Any, argument: str) -> float:
     if not (is_number(value) and value > 0):
         raise ValueError(f"{argument} must be a positive number, got {value!r}")
     return float(value)
+
+
+def check_not_negative(value: Any, argument: str) -> None:
+    if not isinstance(value, (float, int, Real)) or isinstance(value, bool):
+        raise TypeError(f"{argument} must be a number, got {value!r}")
+    if value < 0 or not value < math.inf or (isinstance(value, int) and not is_number(value)):
+        raise ValueError(f"{argument} must be finite and not negative, got {value!r}")
 
 
 def check_flag(value: object, argument: str) -> bool:

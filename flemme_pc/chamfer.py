@@ -5,7 +5,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from . import _costs, ops
-from ._clouds import Lengths, Pairs, as_pairs, check_flag, unbatch_like
+from ._clouds import Lengths, Pairs, as_pairs, unbatch_like
+from ._options import check_flag
 
 _DIRECTIONS = ("bi", "x_to_y", "y_to_x")
 
@@ -82,7 +83,7 @@ def solve(pairs: Pairs, squared: bool, norm: int, direction: str) -> Tensor:
 
 
 def check_options(squared: bool, norm: int, direction: str) -> None:
-    check_flag("squared", squared)
+    check_flag(squared, "squared")
     if norm not in (1, 2) or isinstance(norm, bool):
         raise ValueError(f"norm must be 1 or 2, got {norm!r}")
     if direction not in _DIRECTIONS:

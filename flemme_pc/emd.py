@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from . import _costs, ops
-from ._clouds import Lengths, Pairs, as_pairs, check_amount, check_flag, unbatch_like
+from ._clouds import Lengths, Pairs, as_pairs, unbatch_like
+from ._options import check_flag, check_not_negative
 from ._warnings import CONVERGED
 
 
@@ -52,9 +53,9 @@ class Options(NamedTuple):
 
 
 def checked_options(squared: bool, rtol: float, eps: float, iters: int | None) -> Options:
-    check_flag("squared", squared)
-    check_amount("rtol", rtol)
-    check_amount("eps", eps)
+    squared = check_flag(squared, "squared")
+    check_not_negative(rtol, "rtol")
+    check_not_negative(eps, "eps")
     if iters is not None and (not isinstance(iters, (int, Integral)) or isinstance(iters, bool) or iters < 1):
         raise ValueError(f"iters must be a positive integer or None, got {iters!r}")
     return Options(squared, float(rtol), 1e-8, float(eps), None if iters is None else min(int(iters), 2**62))

@@ -25,10 +25,23 @@ def joined(
         torch.cuda.set_device(device)
     if backend == "nccl" and not (device.type == "cuda" and distributed.is_nccl_available()):
         raise ValueError(f"--backend nccl needs a GPU and a torch built with NCCL, got the device {device}")
-    distributed.init_process_group(
-        backend or ("nccl" if has_own_gpu and distributed.is_nccl_available() else "gloo")
-    )
+    with _printing_to_stderr():
+        distributed.init_process_group(
+            backend or ("nccl" if has_own_gpu and distributed.is_nccl_available() else "gloo")
+        )
     try:
         yield device, distributed.group.WORLD
     finally:
         distributed.destroy_process_group()
+
+
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """Gloo in torch 2.9 reports its connections on the standard output, which is for the scores."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from flemme_pc._clouds import Lengths, check_amount
+from flemme_pc._clouds import Lengths
+from flemme_pc._options import check_not_negative
 from flemme_pc.chamfer import Neighbors, nearest_both_ways
 from flemme_pc.losses.point_cloud import CloudLoss
 
@@ -12,8 +13,8 @@ _COUNT_OFFSET = 1e-6
 
 
 def check_options(alpha: float, n_lambda: float) -> None:
-    check_amount("alpha", alpha)
-    check_amount("n_lambda", n_lambda)
+    check_not_negative(alpha, "alpha")
+    check_not_negative(n_lambda, "n_lambda")
 
 
 def density_aware_distance(to_y: Neighbors, to_x: Neighbors, alpha: float, n_lambda: float) -> Tensor:

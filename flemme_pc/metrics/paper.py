@@ -3,13 +3,12 @@
 a is the distance from each predicted point to the target, and b the reverse.
 """
 
-import math
 from collections.abc import Callable
-from numbers import Real
 
 import torch
 from torch import Tensor
 
+from flemme_pc._options import check_positive
 from flemme_pc.chamfer import Neighbors
 from flemme_pc.losses import density_aware
 from flemme_pc.metrics.point_cloud import CD, EMD, CloudMetric, NeighborMetric, Size
@@ -48,9 +47,7 @@ class FScore(NeighborMetric):
     higher_is_better = True
 
     def __init__(self, threshold: float = 0.01) -> None:
-        if not isinstance(threshold, Real) or not 0 < threshold < math.inf:
-            raise ValueError(f"threshold must be a finite length above 0, got {threshold!r}")
-        self.threshold: float = threshold
+        self.threshold = check_positive(threshold, "threshold")
 
     def formula(self, to_y: Neighbors, to_x: Neighbors, n: Size, m: Size) -> Tensor:
         precision, recall = self._share_below(to_y.distance, n), self._share_below(to_x.distance, m)

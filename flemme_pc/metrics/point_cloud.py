@@ -35,6 +35,12 @@ def _alone(measure: Callable[[Tensor, Tensor], float], x: Array, y: Array) -> fl
     value = measure(*clouds(*on_one_device(x, y, view_as_tensor)))
     if math.isnan(value):
         Pair(x, y)  # raises, and names the cloud
+    return _finite(value)
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise OverflowError("the clouds are so far apart that their distances overflow: use larger units")
     return value
 
 
@@ -70,7 +76,7 @@ class NeighborMetric(CloudMetric):
 
     def score(self, pair: Pair) -> float:
         to_y, to_x = neighbors(pair, self.norm)
-        return self.formula(to_y, to_x, pair.x.shape[0], pair.y.shape[0]).item()
+        return _finite(self.formula(to_y, to_x, pair.x.shape[0], pair.y.shape[0]).item())
 
 
 class CD(NeighborMetric):
@@ -86,7 +92,7 @@ class CD(NeighborMetric):
     """
 
     def __init__(self, metric: str = "l2", direction: str = "bi") -> None:
-        if metric not in _NORMS:
+        if not isinstance(metric, str) or metric not in _NORMS:
             raise ValueError(f"metric must be 'l2' or 'l1', got {metric!r}")
         chamfer.check_options(False, _NORMS[metric], direction)
         self.metric, self.direction = metric, direction
@@ -128,7 +134,7 @@ class EMD(CloudMetric):
         return _alone(self._measure, x, y)
 
     def score(self, pair: Pair) -> float:
-        return self._measure(*clouds(pair.x, pair.y))
+        return _finite(self._measure(*clouds(pair.x, pair.y)))
 
     def _measure(self, x: Tensor, y: Tensor) -> float:
         if x.is_mps:  # which has no float64

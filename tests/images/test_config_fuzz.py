@@ -61,7 +61,6 @@ CLOUD = IMAGE.view(2, -1, 3)
 def any_entry(rng, factories):
     name = rng.choice(list(factories))
     options = [*inspect.signature(factories[name]).parameters, "weight", 1, None]
-    options = [option for option in options if option != "metric"]  # CD looks its value up in a dict
     return {"name": name, **{rng.choice(options): rng.choice(VALUES) for _ in range(rng.randrange(3))}}
 
 
