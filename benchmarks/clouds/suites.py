@@ -100,8 +100,9 @@ def emd_metric() -> Iterator[Case]:
 def emd_large() -> Iterator[Case]:
     """EMD on one large pair"""
     yield from _cases(EMD_LOSS, _SHAPES, 1, 100_000, seconds=30, megabytes=200)
-    for n, m in [(8192, 6000), (30_000, 22_001)]:
+    for n, m in [(8192, 6000), (30_000, 22_001), (100_000, 75_001)]:
         yield from _cases(EMD_LOSS, ["near", "cross"], 1, n, m=m)
+    yield from _cases(EMD_LOSS, ["scan"], 1, 60_000, m=59_001)
 
 
 def variants() -> Iterator[Case]:
