@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from flemme_pc.io.contents import Contents
-from flemme_pc.io.text import parse_lists, parse_rows, read_text, without_comments
+from flemme_pc.io.text import load_table, parse_lists, parse_rows, read_text, without_comments
 
 _VERTEX = r"v(?!\S)"
 _FACE = r"f[ \t]+(?=\S)"
@@ -33,7 +33,7 @@ def _polygons(text: str) -> Iterator[np.ndarray]:
 
 def _index_lists(faces: list[str]) -> Iterable[tuple[np.ndarray, np.ndarray]]:
     with suppress(ValueError):  # faces of one size are a table
-        if faces and (table := np.loadtxt(faces, np.int64, ndmin=2)).shape[1] >= 3:
+        if faces and (table := load_table(faces, np.int64)).shape[1] >= 3:
             return [(np.arange(len(faces)), table)]
     sizes = np.fromiter(map(len, map(str.split, faces)), np.int64, len(faces))
     if (sizes < 3).any():

@@ -1,6 +1,7 @@
 """Rows of numbers separated by spaces, as the text forms of PLY, PCD, OBJ, OFF and STL have them."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -72,7 +73,14 @@ def parse_rest(path: Path, skip: int, columns: Sequence[int], width: int) -> np.
 
 def _load(source: Any, columns: Sequence[int], width: int, dtype: type, **options: Any) -> np.ndarray:
     used = [*columns, width - 1] if width - 1 > max(columns) else columns
-    return np.loadtxt(source, dtype, comments=None, usecols=used, ndmin=2, **options)[:, : len(columns)]
+    return load_table(source, dtype, usecols=used, **options)[:, : len(columns)]
+
+
+def load_table(source: Any, dtype: type, **options: Any) -> np.ndarray:
+    with warnings.catch_warnings():
+        # Otherwise NumPy before 2.3 reads 2.7 as the integer 2.
+        warnings.filterwarnings("error", ".*integer via a float", DeprecationWarning)
+        return np.loadtxt(source, dtype, comments=None, ndmin=2, **options)
 
 
 def parse_lists(

@@ -95,3 +95,17 @@ def test_faces_of_equal_and_of_mixed_sizes(form, sizes, tmp_path):
     mesh = io.read_mesh(path)
     np.testing.assert_array_equal(mesh.vertices, vertices)
     assert area(*mesh) == pytest.approx(sum(map(shoelace, outlines)), rel=1e-12)
+
+
+@pytest.mark.parametrize("index", ["1.7", "nan", "1e30"])
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("mesh.off", "OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 {} 2\n"),
+        ("mesh.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 2 {} 3\n"),
+    ],
+)
+def test_an_index_must_be_a_whole_number(name, text, index, tmp_path):
+    (tmp_path / name).write_text(text.format(index))
+    with pytest.raises(ValueError, match=f"whole numbers in the row .*{index}"):
+        io.read_mesh(tmp_path / name)
