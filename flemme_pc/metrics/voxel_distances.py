@@ -9,6 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from flemme_pc._clouds import MAX_POINTS
 from flemme_pc._layout import memory_order
 from flemme_pc.chamfer import nearest
 from flemme_pc.metrics.distance_statistics import Distances
@@ -110,7 +111,7 @@ def _mask_boundary(mask: Tensor) -> Tensor:
     for stride in mask.stride():
         inner &= line[margin - stride : margin - stride + length]
         inner &= line[margin + stride : margin + stride + length]
-    return (line > interior).view(mask.shape)
+    return _within_limit((line > interior).view(mask.shape))
 
 
 def _label_boundaries(labels: Tensor) -> Tensor:
@@ -122,7 +123,14 @@ def _label_boundaries(labels: Tensor) -> Tensor:
         marks[1:].bitwise_or_(differ)
         marks[:-1].bitwise_or_(differ)
         marks[0] = marks[-1] = True
-    return edges
+    return _within_limit(edges)
+
+
+def _within_limit(boundary: Tensor) -> Tensor:
+    """Refuses while a pixel is still one byte; its coordinates would take 24."""
+    if boundary.numel() > MAX_POINTS and (count := int(boundary.count_nonzero())) > MAX_POINTS:
+        raise ValueError(f"a label map may have at most {MAX_POINTS:,} boundary pixels, got {count:,}")
+    return boundary
 
 
 def _sweep_and_search(source: Tensor, target: Tensor, edge: Tensor, spacing: Spacing) -> Distances:

@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import ndimage
 from skimage.metrics import hausdorff_distance
 
-from flemme_pc.metrics import ASSD, HD, HD95, score_all
+from flemme_pc.metrics import ASSD, HD, HD95, score_all, voxel_distances
 
 
 def by_distance_transform(x, y, spacing):
@@ -106,3 +106,14 @@ def test_empty_masks():
 def test_bad_input_names_its_cause(options, shape, message):
     with pytest.raises(ValueError, match=message):
         HD(**options)(np.ones(shape), np.ones(shape))
+
+
+@pytest.mark.parametrize("classes", [1, 4])
+def test_the_limit_counts_boundary_pixels(classes, monkeypatch):
+    x = np.arange(1, classes + 1).repeat(20)[:, None] * np.ones(20, int)
+    boundary = classes * (20**2 - 18**2)
+    monkeypatch.setattr(voxel_distances, "MAX_POINTS", boundary)
+    assert HD()(x, x) == 0
+    monkeypatch.setattr(voxel_distances, "MAX_POINTS", boundary - 1)
+    with pytest.raises(ValueError, match=f"at most {boundary - 1} boundary pixels, got {boundary}"):
+        HD()(x, x)
