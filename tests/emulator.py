@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import threading
+import weakref
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -74,8 +75,14 @@ class Emulator:
     def note_address(self, tensor, address_of):
         address = address_of(tensor)
         if address:
-            vars(self._handed).setdefault("sizes", []).append((tensor.nbytes, address))
+            storage = weakref.ref(tensor.untyped_storage())
+            vars(self._handed).setdefault("tensors", []).append((storage, tensor.nbytes, address))
         return address
+
+    def _take_handed(self):
+        """Without the freed ones, such as those of a call on the CPU: their memory may now be a block's."""
+        handed = vars(self._handed).pop("tensors")
+        return [(size, address) for storage, size, address in handed if storage() is not None]
 
     @contextmanager
     def _memory(self, sizes):
@@ -94,7 +101,7 @@ class Emulator:
                 self._library.emulator_declare(address, size, False)
                 return address
 
-            with self._memory(vars(self._handed).pop("sizes")):
+            with self._memory(self._take_handed()):
                 try:
                     getattr(self._backend, operation)(pairs, (*resources[:2], workspace), *arguments)
                 finally:

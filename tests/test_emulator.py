@@ -45,6 +45,14 @@ def test_a_planted_fault_is_caught(emulated, fault, reports, seed):
     assert any(expected in report for expected in reports), report
 
 
+def test_freed_tensors_are_not_lent_to_the_next_launch(emulated):
+    x, y = clouds("cube", 40)
+    with emulated() as emulator:
+        flemme_pc.match(x, y[:30])  # unequal sizes end on the CPU, with tensors of their own
+        address = flemme_pc.ops.native.address(x)
+        assert emulator._take_handed() == [(x.nbytes, address)]
+
+
 @pytest.mark.parametrize(
     ("name", "n", "dtype"),
     [("lattice", 700, torch.float32), ("scan", 2100, torch.float64), ("duplicates", 4200, torch.float32)],
