@@ -37,7 +37,8 @@ struct LevelSummary {
 
 // A driver runs, on each level from the coarsest to the given clouds:
 //   begin_level; do { bid while spend(); record; if (wants_certificate) certify; } while (advance);
-// all in float32, and then the last level again in float64 if it needs_more_precision.
+// all in float32, and then the last level again in float64 if it needs_more_precision. If it then
+// wants_zero_prices, the driver clears them, records and certifies, and goes on bidding if it may restart.
 class Schedule {
  public:
   Schedule() = default;
@@ -51,7 +52,8 @@ class Schedule {
         bulk_(1),
         lower_bound_(0),
         failed_certificates_(0),
-        out_of_precision_(false) {}
+        out_of_precision_(false),
+        tried_zero_prices_(false) {}
 
   FLEMME_INLINE double epsilon() const { return epsilon_; }
   FLEMME_INLINE int failed_certificates() const { return failed_certificates_; }
@@ -105,8 +107,20 @@ class Schedule {
 
   // After the last phase of all: whether to certify once more, at zero prices. That bound is the mean cost
   // to the nearest neighbour, which is tight for near copies and free of the prices' rounding.
-  FLEMME_INLINE bool wants_neighbor_bound() const {
-    return !level_.is_coarse && !out_of_precision_ && !converged();
+  FLEMME_INLINE bool wants_zero_prices() const {
+    return !level_.is_coarse && !out_of_precision_ && !tried_zero_prices_ && !converged();
+  }
+
+  // Whether to bid on from zero prices. The first phases leave prices whose rounding can hide a tiny cost,
+  // while none needs to exceed the plan's total.
+  FLEMME_INLINE bool restart() {
+    tried_zero_prices_ = true;
+    const double total = cost_ * level_.bidders, finest = 8 * value_rounding<double>(false, total, cost_);
+    const bool is_in_reach =
+        greater(finest, as_cost(options_, options_.eps)) <= allowed_gap_at(options_, cost_);
+    if (converged() || budget_ <= 0 || !is_in_reach) return false;
+    epsilon_ = towards_goal(total);
+    return true;
   }
 
   FLEMME_INLINE bool wants_certificate() const {
@@ -124,7 +138,8 @@ class Schedule {
   FLEMME_INLINE bool advance() {
     if (level_.is_coarse ? !far_from_goal() : is_done()) return false;
     if (is_stuck()) {
-      out_of_precision_ = !out_of_precision_ && !level_.is_coarse && budget_ > 0 && may_go_finer();
+      const bool is_last_try = out_of_precision_ || tried_zero_prices_;
+      out_of_precision_ = !is_last_try && !level_.is_coarse && budget_ > 0 && may_go_finer();
       return false;
     }
     const double shrink =
@@ -193,6 +208,7 @@ class Schedule {
   double lower_bound_;
   int failed_certificates_;
   bool out_of_precision_;  // from the end of float32 to the end of float64
+  bool tried_zero_prices_;
 };
 
 }  // namespace flemme

@@ -97,6 +97,4 @@ def random_auction_options(rng):
         {"rtol": 1e-6, "eps": 0.0, "iters": None},
         {"iters": int(rng.integers(1, 8)), "eps": _pick(rng, 0, 1e-3, 0.1, 5)},
     )
-    squared = _pick(rng, False, False, True)
-    # Beside a far outlier, float64 prices cannot resolve a millionth of a squared cost.
-    return options | {"squared": squared}, not options or (options.get("rtol") == 1e-6 and not squared)
+    return options | {"squared": _pick(rng, False, False, True)}, not options or options.get("rtol") == 1e-6

@@ -166,6 +166,15 @@ def test_a_copy_just_above_the_rounding_floor_converges(backend, squared, noise,
     check_emd(x, (x + noise * y).flip(0), squared=squared)
 
 
+@pytest.mark.parametrize("noise", [3e-8, 1e-7, 1e-6])
+@pytest.mark.parametrize(("n", "m"), [(40, 40), (140, 140), (140, 210)])
+def test_noisy_copies_of_repeated_points_converge(backend, noise, n, m):
+    rng = np.random.default_rng(0)
+    spots = rng.random((5, 3))
+    x, y = (spots[np.arange(size) % 5] + rng.normal(0, noise, (size, 3)) for size in (n, m))
+    check_emd(*tensors([x, y], backend), squared=True, rtol=1e-6, eps=0.0, iters=None)
+
+
 def test_a_cloud_and_its_double_are_one_distribution(backend):
     x, _ = random_pair(100, device=backend)
     check_emd(x, x.repeat(2, 1).flip(0), exact=0)

@@ -58,16 +58,21 @@ class Solver {
       }
       if (schedule_.wants_certificate()) schedule_.certify(mean_regret(level, market, plan));
       outcome_.note_partners(level, plan);
-      if (!schedule_.advance()) break;
+      if (!schedule_.advance() && !restart_from_zero(level, market, plan)) break;
       market.prepare_phase([&](int target) { return outcome_.holder[target]; });
     }
-    if (schedule_.wants_neighbor_bound()) {
-      std::fill_n(market.prices(), targets, 0);
-      market.forget_bounds();
-      record(level, market, plan);
-      schedule_.certify(mean_regret(level, market, plan));
-    }
     outcome_.price.assign(market.prices(), market.prices() + targets);
+  }
+
+  // Returns whether bidding goes on.
+  template <typename Real>
+  bool restart_from_zero(const Level& level, Market<Real, kDims>& market, const Plan& plan) {
+    if (!schedule_.wants_zero_prices()) return false;
+    std::fill_n(market.prices(), level.targets.size, 0);
+    market.forget_bounds();
+    record(level, market, plan);
+    schedule_.certify(mean_regret(level, market, plan));
+    return schedule_.restart();
   }
 
   // One phase, which also decides whether exchanges follow.

@@ -35,11 +35,11 @@ class Solver {
         const double regret = mean_regret();
         if (thread_in_block() == 0) block().schedule.certify(regret);
       }
-      if (!is_bidding) break;
-      is_bidding = decide([&](Schedule& schedule) { return schedule.advance(); });
+      is_bidding =
+          decide([&](Schedule& schedule) { return is_bidding ? schedule.advance() : schedule.restart(); });
       if (is_bidding) {
         prepare_phase();
-      } else if (decide([&](Schedule& schedule) { return schedule.wants_neighbor_bound(); })) {
+      } else if (decide([&](Schedule& schedule) { return schedule.wants_zero_prices(); })) {
         FLEMME_BLOCK_FOR (i, M::size()) arrays().price[i] = 0, arrays().outside[i] = -kInfinity<Real>;
       } else {
         break;
