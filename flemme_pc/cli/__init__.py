@@ -15,6 +15,10 @@ from flemme_pc.cli.text import describe, report
 
 __all__ = ["main"]
 
+# Idle threads that spin for long make a command several times slower where something else runs, and waking
+# them for every operation costs a quiet machine a quarter.
+_BRIEF_SPIN = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "1000"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return the exit status: 0, or 1 if anything failed, or 2 for wrong usage."""
@@ -43,9 +47,8 @@ def _import_command(name: str) -> ModuleType:
     module = f"flemme_pc.cli.{name}"
     if "torch" in sys.modules:
         return importlib.import_module(module)
-    if name in ("compare", "generation"):
-        # Threads that spin between operations make these several times slower where something else runs.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if not os.environ.keys() & _BRIEF_SPIN:
+        os.environ.update(_BRIEF_SPIN)
     # Searching torch's objects for garbage, as they load and again at exit, would take 0.4 s.
     gc.disable()
     try:

@@ -1,5 +1,8 @@
 """Where a command computes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from flemme_pc import backends
@@ -13,3 +16,13 @@ def choose_device(name: str | None) -> torch.device:
         return torch.empty(0, device=name).device
     except Exception as error:  # torch's type of error depends on the back end
         raise ValueError(f"--device {name} is not available: {str(error).splitlines()[0]}") from error
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import torch
 
 from flemme_pc.cli.arguments import MESH_SAMPLES, MESH_SAMPLES_FOR_EMD
 from flemme_pc.cli.clouds import Source, numbered, read_sources, warn_if_slow_for_emd
-from flemme_pc.cli.devices import choose_device
+from flemme_pc.cli.devices import choose_device, one_thread
 from flemme_pc.cli.folders import FilePair
 from flemme_pc.cli.images import read_images
 from flemme_pc.cli.results import Row
@@ -22,6 +23,9 @@ from flemme_pc.metrics.base import view_as_tensor
 from flemme_pc.shapes import to_unit_ball
 
 _Arrays = tuple[np.ndarray, np.ndarray]
+
+# Up to this many values, a pass over an image is over before a second thread has woken.
+_SMALL_IMAGE = 1 << 20
 
 
 class Scorer:
@@ -72,7 +76,8 @@ class Scorer:
             for evaluator, rows in self.rows.items():
                 x, y = read(evaluator)
                 self.latest = view_as_tensor(x, "x").to(self.device), view_as_tensor(y, "y").to(self.device)
-                with naming(subject):
+                is_small = not self.are_clouds and x.size <= _SMALL_IMAGE
+                with naming(subject), one_thread() if is_small else nullcontext():
                     evaluator.update(self.latest[:1], self.latest[1:])
                 rows.append(row)
         except Exception as error:
