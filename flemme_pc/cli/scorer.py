@@ -11,7 +11,7 @@ import torch
 
 from flemme_pc.cli.arguments import MESH_SAMPLES, MESH_SAMPLES_FOR_EMD
 from flemme_pc.cli.clouds import Source, numbered, read_sources, warn_if_slow_for_emd
-from flemme_pc.cli.devices import choose_device, one_thread
+from flemme_pc.cli.devices import choose_device, threads
 from flemme_pc.cli.folders import FilePair
 from flemme_pc.cli.images import read_images
 from flemme_pc.cli.results import Row
@@ -77,7 +77,7 @@ class Scorer:
                 x, y = read(evaluator)
                 self.latest = view_as_tensor(x, "x").to(self.device), view_as_tensor(y, "y").to(self.device)
                 is_small = not self.are_clouds and x.size <= _SMALL_IMAGE
-                with naming(subject), one_thread() if is_small else nullcontext():
+                with naming(subject), threads(1) if is_small else nullcontext():
                     evaluator.update(self.latest[:1], self.latest[1:])
                 rows.append(row)
         except Exception as error:

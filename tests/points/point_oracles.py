@@ -1,7 +1,6 @@
 """Slow references that are plainly right, and the checks that hold a result to them."""
 
 import math
-from contextlib import contextmanager
 from importlib.util import find_spec
 
 import numpy as np
@@ -48,16 +47,6 @@ def padded(clouds, lengths):
 
 def is_emulated(request):
     return request.node.callspec.params["backend"] == "emulated"
-
-
-@contextmanager
-def threads(count):
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def value_and_gradients(function, x, y, **options):

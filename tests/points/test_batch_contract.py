@@ -11,11 +11,11 @@ from point_oracles import (
     random_pair,
     sample_of,
     tensors,
-    threads,
     value_and_gradients,
 )
 
 from flemme_pc import chamfer_distance, earth_movers_distance, match, nearest, ops
+from flemme_pc.cli.devices import threads
 
 
 def neighbour_distances(x, y, **options):

@@ -11,11 +11,12 @@ import torch
 import torch.distributed as distributed
 import workloads
 from point_calls import CALLS, for_each, small_batch
-from point_oracles import assert_same, random_pair, tensors, threads, value_and_gradients
+from point_oracles import assert_same, random_pair, tensors, value_and_gradients
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
 from flemme_pc import chamfer_distance, earth_movers_distance, match, nearest
+from flemme_pc.cli.devices import threads
 from flemme_pc.losses import ChamferLoss, EMDLoss
 
 PATIENCE = 120  # seconds before a child process counts as hung
