@@ -4,7 +4,6 @@ project(flemme_pc LANGUAGES CXX)
 set(FLEMME_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for wherever nvcc is found")
 set(FLEMME_CUDA_ARCHS "" CACHE STRING "CUDA architectures, such as 90 or 80;90; empty for the usual ones")
 option(FLEMME_WERROR "Treat warnings as errors" OFF)
-option(FLEMME_EMULATOR "Build the host emulator of the CUDA back end, for tests, instead of the library" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -20,13 +19,6 @@ add_compile_options(
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
-
-set(cuda_sources cuda/backend.cu cuda/curve_order.cu nearest/cuda.cu auction/cuda.cu mean_cost/cuda.cu)
-
-if(FLEMME_EMULATOR)
-  include(emulator/emulator.cmake)
-  return()
-endif()
 
 pybind11_add_module(_native NO_EXTRAS bindings.cpp cpu/dispatch.cpp cpu/team.cpp)
 target_compile_definitions(_native PRIVATE FLEMME_MODULE=_native FLEMME_WITH_CPU)

@@ -18,9 +18,10 @@ endif()
 string(REPLACE "-real" "" listed "${architectures}")
 string(REPLACE ";" " " listed "${listed}")
 
+include(cuda/sources.cmake)
 target_sources(_native PRIVATE ${cuda_sources})
 target_compile_definitions(_native PRIVATE FLEMME_WITH_CUDA FLEMME_ARCHITECTURES="${listed}")
-target_compile_options(_native PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--threads=0;-lineinfo>")
+target_compile_options(_native PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
 set_target_properties(_native PROPERTIES
   CUDA_ARCHITECTURES "${architectures}" CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
 # Our copy of the runtime must neither replace torch's nor be replaced by it.
