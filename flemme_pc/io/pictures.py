@@ -14,7 +14,6 @@ import numpy as np
 from flemme_pc._extras import require
 from flemme_pc.io.errors import MOST_DEFLATE_RATIO, FileError, check_room, decoding
 
-_PLUGINS = {b"\x89P": "Png", b"\xff\xd8": "Jpeg", b"BM": "Bmp"}
 _PNG_BIT_DEPTH_AT = 24
 # By TIFF's code of a compression: none, LZW, deflate under two codes, PackBits. Others have no useful bound.
 _MOST_TIFF_RATIOS = {1: 1, 5: 2731, 8: MOST_DEFLATE_RATIO, 32946: MOST_DEFLATE_RATIO, 32773: 64}
@@ -23,8 +22,8 @@ _MOST_TIFF_RATIOS = {1: 1, 5: 2731, 8: MOST_DEFLATE_RATIO, 32946: MOST_DEFLATE_R
 def read_picture(path: Path, labels: bool) -> np.ndarray:
     """(H, W) or (H, W, C). With `labels`, a palette gives its indices."""
     data = path.read_bytes()
-    with decoding("image data"):
-        picture = _open_picture(data)
+    with decoding("image data"), _opened_by_pillow(data) as picture:
+        _check_picture_size(picture, data)
         if labels and picture.format in ("JPEG", "MPO"):
             raise FileError("JPEG changes the values of labels: save them as PNG")
         if picture.mode.startswith("RGB") and ";16" in str(picture.tile):
@@ -33,20 +32,29 @@ def read_picture(path: Path, labels: bool) -> np.ndarray:
         return np.array(picture.convert("RGB") if is_coded else picture)
 
 
-def _open_picture(data: bytes) -> Any:
-    """Pillow's own guard refuses every large image. This one refuses those that their file cannot hold."""
+@contextmanager
+def _opened_by_pillow(data: bytes) -> Iterator[Any]:
+    """Pillow's limit of pixels belongs to the whole process, so only the program may lift it."""
     pillow = require("PIL.Image", "files", "reading an image")
-    if (plugin := _PLUGINS.get(data[:2])) is None:
-        try:
-            return pillow.open(BytesIO(data))
-        except pillow.UnidentifiedImageError as error:
-            raise FileError("the file is empty or is not an image") from error
-    module = require(f"PIL.{plugin}ImagePlugin", "files", "reading an image")
-    picture = getattr(module, f"{plugin}ImageFile")(BytesIO(data))
-    # JPEG spends at least a bit on 64 pixels, and BMP two bytes on a run of 255: less than deflate gains.
-    bits = data[_PNG_BIT_DEPTH_AT] * len(picture.getbands()) if plugin == "Png" else 8
-    check_room(8 * len(data) * MOST_DEFLATE_RATIO // bits, math.prod(picture.size), "pixels")
-    return picture
+    try:
+        yield pillow.open(BytesIO(data))
+    except pillow.UnidentifiedImageError as error:
+        raise FileError("the file is empty or cut short, or is not an image that Pillow reads") from error
+    except (pillow.DecompressionBombError, pillow.DecompressionBombWarning) as error:
+        # The warning arrives here only where warnings are errors. It starts at half the size of the error.
+        limit = pillow.MAX_IMAGE_PIXELS * (1 if isinstance(error, Warning) else 2)
+        raise FileError(
+            f"the header declares more than Pillow's limit of {limit:,} pixels. If that is true, save the "
+            "image as NPY or as TIFF with deflate, or set PIL.Image.MAX_IMAGE_PIXELS = None"
+        ) from error
+
+
+def _check_picture_size(picture: Any, data: bytes) -> None:
+    """Refuses an image that its file cannot hold, whatever Pillow's limit is."""
+    if picture.format in ("PNG", "JPEG", "MPO", "BMP"):
+        # JPEG spends at least a bit on 64 pixels, and BMP two bytes on a run of 255: less than deflate gains.
+        bits = data[_PNG_BIT_DEPTH_AT] * len(picture.getbands()) if picture.format == "PNG" else 8
+        check_room(8 * len(data) * MOST_DEFLATE_RATIO // bits, math.prod(picture.size), "pixels")
 
 
 def read_tiff(path: Path) -> np.ndarray:
@@ -84,14 +92,14 @@ def _check_tiff_size(stack: list[Any], size: int) -> None:
 
 def _decode_with_pillow(stack: list[Any], data: bytes) -> list[np.ndarray]:
     """LZW, which OpenCV writes by default, and the other codecs that tifffile lacks without imagecodecs."""
-    picture = require("PIL.Image", "files", "reading this TIFF file").open(BytesIO(data))
     pages = []
-    for page in (page for series in stack for page in series.pages):
-        picture.seek(page.index)
-        pages.append(np.array(picture))
-        is_inverted = page.keyframe.photometric == 0  # Pillow would swap black and white
-        if (pages[-1].shape, pages[-1].dtype.name) != (page.shape, page.dtype.name) or is_inverted:
-            raise FileError("this kind of compressed TIFF needs imagecodecs: pip install imagecodecs")
+    with _opened_by_pillow(data) as picture:
+        for page in (page for series in stack for page in series.pages):
+            picture.seek(page.index)
+            pages.append(np.array(picture))
+            is_inverted = page.keyframe.photometric == 0  # Pillow would swap black and white
+            if (pages[-1].shape, pages[-1].dtype.name) != (page.shape, page.dtype.name) or is_inverted:
+                raise FileError("this kind of compressed TIFF needs imagecodecs: pip install imagecodecs")
     return list(np.reshape(pages, (len(stack), *stack[0].shape)))
 
 

@@ -133,7 +133,7 @@ def test_long_runs_of_one_character_are_refused_in_linear_time(tmp_path):
     assert_no_fault(tmp_path)
 
 
-def test_files_that_compress_very_well_are_honest(tmp_path, monkeypatch):
+def test_files_that_compress_very_well_are_honest(tmp_path):
     points, mask = np.zeros((200_000, 3), np.float32), np.zeros((3000, 3000), np.uint8)
     np.savez_compressed(tmp_path / "a.npz", points)
     write_las(tmp_path / "a.laz", points)
@@ -145,6 +145,31 @@ def test_files_that_compress_very_well_are_honest(tmp_path, monkeypatch):
     picture.convert("1").save(tmp_path / "b.png", optimize=True)
     picture.save(tmp_path / "a.jpg", optimize=True, progressive=True)
     tifffile.imwrite(tmp_path / "a.tif", mask, compression="zlib", rowsperstrip=3000)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)  # as if they were far larger
     for name in ("a.png", "b.png", "a.jpg", "a.tif"):
         assert io.read_image(tmp_path / name).shape == (1, 3000, 3000)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.bmp", "lzw.tif"])
+def test_an_image_over_pillows_limit_is_read_in_the_ways_that_the_error_names(name, tmp_path, monkeypatch):
+    mask = np.zeros((50, 50), np.uint8)
+    Image.fromarray(mask).save(tmp_path / name, compression="tiff_lzw")
+    tifffile.imwrite(tmp_path / "deflate.tif", mask, compression="zlib")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    with pytest.raises(
+        ValueError, match=rf"{name}: .* limit of 2,000 pixels.* TIFF .*MAX_IMAGE_PIXELS = None"
+    ):
+        io.read_image(tmp_path / name)
+    assert io.read_image(tmp_path / "deflate.tif").shape == (1, 50, 50)
+    Image.MAX_IMAGE_PIXELS = None
+    assert io.read_image(tmp_path / name).shape == (1, 50, 50)
+
+
+def test_a_false_header_is_refused_without_pillows_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)
+    pictures = [(name, change) for name, change in FALSE_HEADERS if name.endswith((".png", ".jpg", ".bmp"))]
+    assert len(pictures) == 3
+    for name, change in pictures:
+        FILES[name](path := tmp_path / name)
+        path.write_bytes(change(path.read_bytes()))
+        with pytest.raises(ValueError, match="1024000000 pixels, but the file has room for at most"):
+            io.read_image(path)
