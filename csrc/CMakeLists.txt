@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(flemme_pc LANGUAGES CXX)
 
-set(FLEMME_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for wherever nvcc is found")
+set(FLEMME_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for wherever nvcc works")
 set(FLEMME_CUDA_ARCHS "" CACHE STRING "CUDA architectures, such as 90 or 80;90; empty for the usual ones")
 option(FLEMME_WERROR "Treat warnings as errors" OFF)
 
@@ -44,11 +44,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mbmi)
 endif()
 
-if(FLEMME_CUDA)
-  find_program(FLEMME_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
-  if(FLEMME_NVCC OR NOT FLEMME_CUDA STREQUAL AUTO)
-    include(cuda/cuda.cmake)
-  else()
-    message(STATUS "nvcc was not found, so only the CPU back end is built")
-  endif()
+include(cuda/sources.cmake)
+include(cuda/nvcc.cmake)
+if(NOT why_no_cuda)
+  include(cuda/cuda.cmake)
+else()
+  # pip hides what a build prints, so the module carries the reason too.
+  message(STATUS "Only the CPU back end is built. ${why_no_cuda}")
+  file(CONFIGURE OUTPUT why_no_cuda.h @ONLY
+    CONTENT "inline constexpr char kWhyNoCuda[] = R\"reason(@why_no_cuda@)reason\";\n")
+  target_include_directories(_native PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endif()

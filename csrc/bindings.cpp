@@ -3,6 +3,9 @@
 #include <pybind11/stl.h>
 
 #include "common/backend.h"
+#ifndef FLEMME_WITH_CUDA
+#include "why_no_cuda.h"  // written by CMake
+#endif
 
 namespace flemme {
 namespace {
@@ -95,6 +98,7 @@ PYBIND11_MODULE(FLEMME_MODULE, module) {
   py::class_<Backend>(module, "Backend", py::module_local())
       .def_readonly("name", &Backend::name)
       .def_readonly("splits_mass", &Backend::splits_mass)
+      .def("find_obstacle", [](const Backend& backend) { return backend.find_obstacle(); })
       .def("nearest", nearest)
       .def("auction", auction)
       .def("mean_cost", mean_cost)
@@ -105,8 +109,10 @@ PYBIND11_MODULE(FLEMME_MODULE, module) {
 #endif
 #ifdef FLEMME_WITH_CUDA
   module.attr("cuda_backend") = py::cast(&cuda_backend(), py::return_value_policy::reference);
+  module.attr("why_no_cuda") = "";
 #else
   module.attr("cuda_backend") = py::none();
+  module.attr("why_no_cuda") = kWhyNoCuda;
 #endif
 }
 

@@ -1,6 +1,7 @@
 // What a back end provides. Each contract is in its algorithm's folder.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "auction/contract.h"
@@ -16,6 +17,8 @@ struct Backend {
   void (*auction)(const AuctionJob&, const Resources&);
   void (*mean_cost)(const MeanCostJob&, const Resources&);
   void (*mean_cost_gradient)(const MeanCostGradientJob&, const Resources&);
+  // Why the operations cannot run on the current device, and what to do about it. Empty if they can.
+  std::string (*find_obstacle)() = [] { return std::string(); };
 };
 
 // The CPU back end for each instruction set that this processor has, fastest first.

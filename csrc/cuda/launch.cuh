@@ -9,21 +9,31 @@
 
 namespace flemme::cuda {
 
+// What to do about an error which means that this build does not suit the machine. Empty for other errors.
+std::string remedy_for(cudaError_t status);
+
 inline void check(cudaError_t status) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // or the next call would report it again
-  std::string message = std::string("flemme_pc: CUDA error: ") + cudaGetErrorString(status) + ".";
-  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction) {
-    message += " This build has code for the architectures " FLEMME_ARCHITECTURES
-               "; reinstall with FLEMME_PC_CUDA_ARCHS set to this card's, such as 90 for capability 9.0.";
-  }
-  if (status == cudaErrorInsufficientDriver || status == cudaErrorUnsupportedPtxVersion) {
-    message += " The driver is older than the CUDA " + std::to_string(CUDART_VERSION / 1000) + "." +
-               std::to_string(CUDART_VERSION % 1000 / 10) +
-               " that built this; update it, or reinstall with the nvcc that matches torch.version.cuda.";
-  }
-  throw std::runtime_error(message);
+  const std::string remedy = remedy_for(status);
+  throw std::runtime_error(std::string("flemme_pc: CUDA error: ") + cudaGetErrorString(status) + "." +
+                           (remedy.empty() ? "" : " " + remedy));
 }
+
+// While a graph is captured, CUDA refuses calls that a replay would miss, and does not list them. This lifts
+// the ban for the calling thread, around set-up whose effect lasts and so needs no replay.
+class SetUpScope {
+ public:
+  SetUpScope() : is_entered_(cudaThreadExchangeStreamCaptureMode(&mode_) == cudaSuccess) {}
+  SetUpScope(const SetUpScope&) = delete;
+  ~SetUpScope() {
+    if (is_entered_) cudaThreadExchangeStreamCaptureMode(&mode_);
+  }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+  bool is_entered_;
+};
 
 inline int device_attribute(cudaDeviceAttr attribute) {
   int device = 0, value = 0;
@@ -52,6 +62,7 @@ void launch(void (*kernel)(Parameters...), Grid grid, const Resources& resources
     throw std::length_error("flemme_pc: the batch is too large for one CUDA launch");
   // Always to the limit, so that calls from other threads cannot lower it under this one.
   if (grid.shared > 48 * 1024) {
+    const SetUpScope setting_up;
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit()));
   }
   void* addresses[] = {&arguments...};
