@@ -1,19 +1,17 @@
 """Checks the arguments that every point-cloud function takes, from their metadata."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-Lengths = Tensor | Sequence[int] | None
+from ._lengths import Lengths, as_lengths
 
 # Native code counts points and coordinates in 32 bits.
 MAX_POINTS = 2**29
 MAX_DIMS = 2**24
 
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
-_INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
 class Pairs(NamedTuple):
@@ -49,7 +47,7 @@ def as_pairs(x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Pa
         x, y = x.unsqueeze(0), y.unsqueeze(0)
     if x_lengths is None and y_lengths is None:
         return Pairs(x, y, None, None)
-    return Pairs(x, y, _as_lengths("x_lengths", x_lengths, x), _as_lengths("y_lengths", y_lengths, y))
+    return Pairs(x, y, as_lengths("x_lengths", x_lengths, x), as_lengths("y_lengths", y_lengths, y))
 
 
 def unbatch_like(cloud: Tensor, result: Tensor) -> Tensor:
@@ -68,15 +66,6 @@ def check_size(name: str, shape: torch.Size) -> None:
         raise ValueError(f"{name} may have at most {limit}, got shape {tuple(shape)}")
 
 
-def check_length_values(name: str, lengths: Tensor | None, cloud: Tensor) -> None:
-    """Reads the lengths, so it is only for those on the CPU."""
-    if lengths is None:
-        return
-    for sample, length in enumerate(lengths.tolist()):
-        if not 1 <= length <= cloud.shape[1]:
-            raise ValueError(f"{name} must be within 1..{cloud.shape[1]}, got {length} for sample {sample}")
-
-
 def _checked_shape(name: str, cloud: Tensor) -> torch.Size:
     if not isinstance(cloud, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor, got {type(cloud).__name__}")
@@ -89,27 +78,3 @@ def _checked_shape(name: str, cloud: Tensor) -> torch.Size:
         raise ValueError(f"{name} must have shape (B, N, D) or (N, D), got {tuple(shape)}")
     check_size(name, shape)
     return shape
-
-
-def _as_lengths(name: str, given: Lengths, cloud: Tensor) -> Tensor | None:
-    if given is None:
-        return None
-    try:
-        lengths = given if isinstance(given, Tensor) else torch.as_tensor(given, device="cpu")
-    except (TypeError, ValueError, RuntimeError):
-        raise TypeError(f"{name} must hold integers, got {given!r}") from None
-    if lengths.dtype not in _INTEGERS:
-        raise TypeError(f"{name} must hold integers, got {lengths.dtype}")
-    if lengths.ndim > 1 or lengths.numel() != cloud.shape[0]:
-        raise ValueError(f"{name} must have shape ({cloud.shape[0]},), got {tuple(lengths.shape)}")
-    lengths = lengths.reshape(-1).long()
-    if lengths.device == cloud.device:
-        return lengths
-    if lengths.device.type != "cpu":
-        raise ValueError(f"{name} must be on the CPU or on {cloud.device}, got {lengths.device}")
-    if not torch.compiler.is_compiling():
-        check_length_values(name, lengths, cloud)
-        if cloud.is_cuda and not torch.cuda.is_current_stream_capturing():
-            # A blocking copy would wait for the stream. The clone is ours, so nobody edits it meanwhile.
-            return lengths.clone().pin_memory().to(cloud.device, non_blocking=True)
-    return lengths.to(cloud.device)

@@ -32,7 +32,7 @@ def is_plain(x: Tensor, y: Tensor) -> bool:
 def _is_ordinary(tensor: Tensor) -> bool:
     return (
         type(tensor) in (Tensor, torch.nn.Parameter)
-        and (tensor.is_cpu or ops.has_backend(tensor))
+        and ops.has_backend(tensor)
         and torch._C._has_storage(tensor)
         and not tensor.is_neg()
         and (getattr(forward_ad, "_current_level", 0) < 0 or forward_ad.unpack_dual(tensor).tangent is None)

@@ -7,6 +7,7 @@ _Resources = tuple[int, int, Callable[[int], int]]
 class Backend:
     name: str
     splits_mass: bool
+    def find_obstacle(self) -> str: ...
     def nearest(
         self, pairs: _Pairs, resources: _Resources, manhattan: bool, index: Sequence[int]
     ) -> None: ...
@@ -39,3 +40,4 @@ class Backend:
 shares_per_point: int
 cpu_backends: list[Backend]
 cuda_backend: Backend | None
+why_no_cuda: str

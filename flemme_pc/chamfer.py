@@ -5,7 +5,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from . import _costs, ops
-from ._clouds import Lengths, Pairs, as_pairs, unbatch_like
+from ._clouds import Pairs, as_pairs, unbatch_like
+from ._lengths import Lengths
 from ._options import check_flag
 
 _DIRECTIONS = ("bi", "x_to_y", "y_to_x")

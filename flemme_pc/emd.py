@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from . import _costs, ops
-from ._clouds import Lengths, Pairs, as_pairs, unbatch_like
+from ._clouds import Pairs, as_pairs, unbatch_like
+from ._lengths import Lengths
 from ._options import check_flag, check_not_negative
 from ._warnings import CONVERGED
 

@@ -6,7 +6,7 @@ from importlib import metadata
 
 import torch
 
-from flemme_pc import backends, match, shapes
+from flemme_pc import backends, match, ops, shapes
 from flemme_pc.chamfer import nearest_both_ways
 from flemme_pc.cli.text import describe, table
 
@@ -30,11 +30,11 @@ def run(arguments: Namespace) -> int:
             for extra, names in _EXTRAS.items()
         ),
         ["CPU back end", f"{built['cpu']}, {torch.get_num_threads()} threads"],
-        ["CUDA back end", built.get("cuda", "not built; to build it, reinstall with nvcc on the PATH")],
+        ["CUDA back end", built.get("cuda", f"not built. {ops.native.WHY_NO_CUDA}")],
     ]
     faults = []
     for index in range(torch.cuda.device_count()):
-        fault = find_fault(torch.device("cuda", index)) if "cuda" in built else "unused by this build"
+        fault = find_fault(torch.device("cuda", index))
         rows.append(
             [f"GPU {index}", f"{torch.cuda.get_device_name(index)}: {fault or 'agrees with the CPU'}"]
         )
@@ -46,8 +46,10 @@ def run(arguments: Namespace) -> int:
 
 
 def find_fault(device: torch.device) -> str | None:
-    """How the device's neighbours or EMD differ from the CPU's, if they do."""
+    """Why our kernels cannot run on the device, or how its neighbours or EMD differ from the CPU's."""
     try:
+        if obstacle := ops.find_obstacle(device):
+            return f"unused, so distances are computed on the CPU. {obstacle}"
         for size in _CHECKED_SIZES:
             x, y = torch.from_numpy(shapes.sample_shapes(4, size)).chunk(2)
             sides = zip(nearest_both_ways(x, y), nearest_both_ways(x.to(device), y.to(device)), strict=True)

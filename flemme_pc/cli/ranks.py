@@ -8,12 +8,16 @@ import torch
 from torch import distributed
 
 
+def is_under_torchrun() -> bool:
+    return distributed.is_available() and distributed.is_torchelastic_launched()
+
+
 @contextmanager
 def joined(
     device: torch.device, backend: str | None
 ) -> Iterator[tuple[torch.device, "distributed.ProcessGroup | None"]]:
     """This rank's device and the group of all ranks; outside torchrun, the device as it is and None."""
-    if not (distributed.is_available() and distributed.is_torchelastic_launched()):
+    if not is_under_torchrun():
         yield device, None
         return
     has_own_gpu = False

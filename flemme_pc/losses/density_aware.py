@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from flemme_pc._clouds import Lengths
+from flemme_pc._lengths import Lengths
 from flemme_pc._options import check_not_negative
 from flemme_pc.chamfer import Neighbors, nearest_both_ways
 from flemme_pc.losses.point_cloud import CloudLoss

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from torch import Tensor
 
 from flemme_pc import chamfer, emd
-from flemme_pc._clouds import Lengths
+from flemme_pc._lengths import Lengths
 from flemme_pc.losses.base import Loss
 
 

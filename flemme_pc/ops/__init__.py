@@ -4,14 +4,16 @@ The operators return indices, so they need no autograd rules. Their contracts ar
 """
 
 from .costs import mean_cost, mean_cost_gradient
+from .fallback import find_obstacle, has_backend, to_backend, warn_of_fallback
 from .matching import auction, auction_kernel, may_split_mass
-from .native import backends, has_backend, to_backend
+from .native import backends
 from .search import nearest, nearest_kernel, nearest_of_selection
 
 __all__ = [
     "auction",
     "auction_kernel",
     "backends",
+    "find_obstacle",
     "has_backend",
     "may_split_mass",
     "mean_cost",
@@ -20,4 +22,5 @@ __all__ = [
     "nearest_kernel",
     "nearest_of_selection",
     "to_backend",
+    "warn_of_fallback",
 ]

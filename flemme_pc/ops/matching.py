@@ -1,7 +1,6 @@
 """The auction of csrc/auction."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from flemme_pc._clouds import Pairs
 from flemme_pc._warnings import warn_if_unfinished
-from flemme_pc.ops import native
+from flemme_pc.ops import fallback, native
 from flemme_pc.ops.operators import define
 
 
@@ -47,14 +46,15 @@ def auction_kernel(
 ) -> tuple[Tensor, ...]:
     """Index, lower bound and verdict; then the plan's sources, targets and masses, if mass may split."""
     pairs = Pairs(x, y, x_lengths, y_lengths)
-    if not native.has_backend(x):
-        native.warn_of_missing_backend(x)
-        return native.through_cpu(auction_kernel, pairs, squared, rtol, floor, eps, iters, warn)
+    if not fallback.has_backend(x):
+        return fallback.fall_back(auction_kernel, pairs, squared, rtol, floor, eps, iters, warn)
     native.check_lengths(pairs)
     options = (squared, rtol, floor, eps, math.inf if iters is None else iters)
-    outputs = _run_auction(native.backend_of(x), options, *pairs)
-    if may_split_mass(*pairs) and not native.backend_of(x).splits_mass:
-        _solve_unequal_on_cpu(pairs, outputs, options)
+    backend = native.backend_of(x)
+    if may_split_mass(*pairs) and not backend.splits_mass:
+        outputs = _share_with_cpu(backend, options, pairs)
+    else:
+        outputs = _run_auction(backend, options, *pairs)
     if warn:
         warn_if_unfinished(outputs[2], rtol, eps, iters)
     return outputs
@@ -66,19 +66,29 @@ def _run_auction(backend: native.Backend, options: Any, *tensors: Any) -> tuple[
     return outputs
 
 
-def _solve_unequal_on_cpu(pairs: Pairs, outputs: Sequence[Tensor], options: Any) -> None:
-    """Fills in the samples that the CUDA auction passed over."""
+def _share_with_cpu(backend: native.Backend, options: Any, pairs: Pairs) -> tuple[Tensor, ...]:
+    """Solves the samples of unequal sizes on the CPU, since the back end passes over them."""
+    fallback.refuse_capture(pairs.x, "EMD with unequal sizes or with lengths waits for the GPU.")
+    on_cpu = partial(_run_auction, native.CPU_BACKEND, options)
+    unequal = _unequal_samples(pairs)
+    if len(unequal) == len(pairs.x):
+        return fallback.through_cpu(on_cpu, pairs)
+    outputs = _run_auction(backend, options, *pairs)
+    if unequal:
+        chosen = Pairs._make(None if tensor is None else tensor[unequal] for tensor in pairs)
+        for output, solved in zip(outputs, fallback.through_cpu(on_cpu, chosen), strict=True):
+            output[unequal] = solved
+    return outputs
+
+
+def _unequal_samples(pairs: Pairs) -> list[int]:
+    """A sample with an invalid length is not among them."""
     batch = len(pairs.x)
     n, m = pairs.x.shape[1], pairs.y.shape[1]
     x_sizes = [n] * batch if pairs.x_lengths is None else pairs.x_lengths.tolist()
     y_sizes = [m] * batch if pairs.y_lengths is None else pairs.y_lengths.tolist()
     sizes = enumerate(zip(x_sizes, y_sizes, strict=True))
-    unequal = [sample for sample, (a, b) in sizes if a != b and 1 <= a <= n and 1 <= b <= m]
-    if unequal:
-        chosen = Pairs._make(None if tensor is None else tensor[unequal] for tensor in pairs)
-        on_cpu = partial(_run_auction, native.CPU_BACKEND, options)
-        for output, solved in zip(outputs, native.through_cpu(on_cpu, chosen), strict=True):
-            output[unequal] = solved
+    return [sample for sample, (a, b) in sizes if a != b and 1 <= a <= n and 1 <= b <= m]
 
 
 auction = define(
@@ -87,4 +97,5 @@ auction = define(
     " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
     auction_kernel,
     _auction_outputs,
+    synchronises=may_split_mass,
 )

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from flemme_pc._clouds import Pairs, check_length_values
-from flemme_pc._warnings import warn_once
+from flemme_pc._clouds import Pairs
+from flemme_pc._lengths import check_length_values
 
 try:
     from flemme_pc import _native
@@ -20,6 +20,7 @@ except ImportError as error:
 
 Backend = _native.Backend
 SHARES_PER_POINT = _native.shares_per_point
+WHY_NO_CUDA = _native.why_no_cuda
 CPU_BACKEND = _native.cpu_backends[0]
 BACKENDS = {"cpu": CPU_BACKEND}
 if _native.cuda_backend is not None:
@@ -34,10 +35,6 @@ def backends() -> dict[str, str]:
         True
     """
     return {device: backend.name for device, backend in BACKENDS.items()}
-
-
-def has_backend(tensor: Tensor) -> bool:
-    return tensor.is_cpu or (tensor.is_cuda and "cuda" in BACKENDS)
 
 
 def address(tensor: Tensor | None) -> int:
@@ -92,24 +89,6 @@ def check_lengths(pairs: Pairs) -> None:
     if (pairs.x_lengths is not None or pairs.y_lengths is not None) and pairs.x.is_cpu:
         check_length_values("x_lengths", pairs.x_lengths, pairs.x)
         check_length_values("y_lengths", pairs.y_lengths, pairs.y)
-
-
-def through_cpu(kernel: Callable[..., tuple[Tensor, ...]], pairs: Pairs, *options: Any) -> tuple[Tensor, ...]:
-    on_cpu = (None if tensor is None else tensor.cpu() for tensor in pairs)
-    return tuple(output.to(pairs.x.device) for output in kernel(*on_cpu, *options))
-
-
-def warn_of_missing_backend(tensor: Tensor) -> None:
-    remedy = " Reinstall it where nvcc is on the PATH to build one." if tensor.is_cuda else ""
-    warn_once(f"flemme_pc has no {tensor.device.type} back end, and searches on the CPU instead.{remedy}")
-
-
-def to_backend(tensor: Tensor) -> Tensor:
-    """The tensor, or with a warning its copy on the CPU if its device has no back end."""
-    if has_backend(tensor):
-        return tensor
-    warn_of_missing_backend(tensor)
-    return tensor.cpu()
 
 
 def new_index(like: Tensor, batch: int, points: int) -> Tensor:

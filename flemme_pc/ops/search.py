@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from flemme_pc._clouds import Pairs
-from flemme_pc.ops import native
+from flemme_pc.ops import fallback, native
 from flemme_pc.ops.operators import define
 
 
@@ -28,9 +28,8 @@ def nearest_kernel(
 ) -> tuple[Tensor, ...]:
     """(B, N) and (B, M) indices; (B, 0) for a direction that is not wanted."""
     pairs = Pairs(x, y, x_lengths, y_lengths)
-    if not native.has_backend(x):
-        native.warn_of_missing_backend(x)
-        return native.through_cpu(nearest_kernel, pairs, manhattan, x_to_y, y_to_x)
+    if not fallback.has_backend(x):
+        return fallback.fall_back(nearest_kernel, pairs, manhattan, x_to_y, y_to_x)
     native.check_lengths(pairs)
     indices = _nearest_outputs(*pairs, manhattan, x_to_y, y_to_x)
     native.call(native.backend_of(x).nearest, pairs, manhattan, native.addresses(indices))
