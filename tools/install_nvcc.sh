@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Puts NVIDIA's pip packages of nvcc and the CUDA runtime in a new folder, for use as CUDA_HOME.
+# Puts the CUDA toolkit that wheels are built with in a new folder, for use as CUDA_HOME. Needs micromamba.
+#
+# Code from 12.9 runs on every driver that torch's CUDA 12 builds do, whereas 13 needs driver 580 and drops
+# the V100. It comes from conda-forge, since NVIDIA's pip packages for CUDA 12 hold no nvcc.
 set -euo pipefail
-home=${1:?usage: install_nvcc.sh FOLDER}
-packages=$(mktemp -d)
-trap 'rm -rf "$packages"' EXIT
+home=$(realpath --canonicalize-missing "${1:?usage: install_nvcc.sh FOLDER}")
 
-python3 -m pip install --quiet --target "$packages" "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*"
-mv --no-target-directory "$packages/nvidia/cu13" "$home"
-ln -s lib "$home/lib64" # where nvcc looks
+# Unlike cuda-nvcc, these packages bring no host compiler, so the system's is used.
+micromamba create --yes --quiet --prefix "$home" --override-channels --channel conda-forge \
+  cuda-version=12.9 cuda-nvcc-impl cuda-cudart-static

@@ -17,10 +17,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - name: Install nvcc
-        run: |
-          tools/install_nvcc.sh "$RUNNER_TEMP/cuda"
-          echo "CUDA_HOME=$RUNNER_TEMP/cuda" >> "$GITHUB_ENV"
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   wheels:
@@ -34,6 +31,10 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
+      - if: runner.os == 'Linux'
+        uses: mamba-org/setup-micromamba@v2
+      - if: runner.os == 'Linux'
+        run: tools/install_nvcc.sh build/cuda
       - run: pip install cibuildwheel
       - run: cibuildwheel --output-dir dist
       - uses: actions/upload-artifact@v4
