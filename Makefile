@@ -5,6 +5,7 @@
 #   make sanitize     run the point-cloud tests under AddressSanitizer and UBSan (Linux, GCC)
 #   make lint         check formatting, style and types
 #   make benchmark    time Chamfer and EMD beside other libraries
+#   make gpu-model    model the CUDA kernels' times on an H100, by interpreting their PTX
 #   make gpu-bundle   stage the peers and clouds for a GPU machine that has no network
 #   make gpu-check    on that machine: build, test, sanitize and benchmark, with the Python it has
 #
@@ -17,11 +18,11 @@ BIN := .venv/bin
 WITH_DATA := $(if $(DATA),--data "$(DATA)")
 # Folders are listed too, so that a deleted file counts as a change.
 BUILD_INPUTS := pyproject.toml setup.py $(shell find csrc)
-NATIVE_SOURCES := $(filter %.h %.cpp %.cu %.cuh,$(BUILD_INPUTS))
+NATIVE_SOURCES := $(filter %.h %.cpp %.cu %.cuh,$(BUILD_INPUTS) $(shell find tests/emulator))
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 SANITIZED_TESTS := $(addprefix tests/points/test_,random_cases.py *_contract.py auction_shortcuts.py) tests/sets/test_pairwise.py
 
-.PHONY: demo test sanitize lint benchmark gpu-bundle gpu-check
+.PHONY: demo test sanitize lint benchmark gpu-model gpu-bundle gpu-check
 
 demo: .venv/installed-all
 	$(BIN)/flemme-pc demo $(ARGS)
@@ -45,6 +46,9 @@ lint: .venv/installed-dev
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python benchmarks/distances.py $(WITH_DATA) --json build/benchmarks.json $(ARGS)
+
+gpu-model: .venv/installed-dev
+	$(BIN)/python benchmarks/gpu_model.py $(WITH_DATA) $(ARGS)
 
 gpu-bundle: .venv/installed-all
 	PYTHONPATH=benchmarks $(BIN)/python tools/gpu_bundle.py $(WITH_DATA) $(ARGS)

@@ -186,6 +186,12 @@ def _line(source: _Source, n: int, m: int) -> Clouds:
     return source.rng.uniform(-1, 1, (n, 1)) * direction, source.rng.uniform(-1, 1, (m, 1)) * direction
 
 
+def _near_line(source: _Source, n: int, m: int) -> Clouds:
+    """Off the line by about the spacing of 2048 points along it, so that sorting does not solve it."""
+    x, y = (cloud + source.rng.normal(0, 1e-3, cloud.shape) for cloud in _line(source, n, m))
+    return x, y
+
+
 def _outlier(source: _Source, n: int, m: int) -> Clouds:
     x, y = _near(source, n, m)
     x[-1] = (2000, 0, 0)  # 1000 diameters of the unit ball
@@ -215,6 +221,7 @@ _HARD = {
     "duplicates": _duplicates,
     "lattice": _lattice,
     "line": _line,
+    "near-line": _near_line,
     "outlier": _outlier,
     "outlier-in-both": _outlier_in_both,
     "scaled-up": _moved(2.0**20, 0),

@@ -1,8 +1,9 @@
 """Fixtures that run one test on every back end."""
 
-import sys
+import os
 from contextlib import nullcontext
 
+import emulator
 import pytest
 import torch
 
@@ -23,6 +24,11 @@ def cuda():
     return torch.device("cuda")
 
 
+def _device_for(request):
+    with request.getfixturevalue("emulated")() if request.param == "emulated" else nullcontext():
+        yield request.getfixturevalue("cuda") if request.param == "cuda" else torch.device("cpu")
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     """Each real device."""
@@ -31,19 +37,22 @@ def device(request):
 
 @pytest.fixture(params=["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.cuda)])
 def backend(request):
-    """The device to put tensors on. Under "emulated", CPU tensors go to the CUDA kernels' host build."""
-    with request.getfixturevalue("emulated")() if request.param == "emulated" else nullcontext():
-        yield request.getfixturevalue("cuda") if request.param == "cuda" else torch.device("cpu")
+    """The device to put tensors on. Under "emulated", CPU tensors go to the interpreted CUDA kernels."""
+    yield from _device_for(request)
+
+
+@pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.cuda)])
+def gpu(request):
+    """The same without the CPU back end."""
+    yield from _device_for(request)
 
 
 @pytest.fixture
 def emulated():
-    """The context manager of emulator.py. The first use builds the emulator."""
-    if sys.platform != "linux":
-        pytest.skip("the emulator runs on Linux only")
-    from emulator import emulated
-
-    return emulated
+    """The context manager that runs CPU tensors on an emulated card. Its first use builds the emulator."""
+    if reason := emulator.why_unavailable():
+        (pytest.fail if os.getenv("CI") == "true" else pytest.skip)(reason)
+    return emulator.emulated
 
 
 @pytest.fixture(params=_native.cpu_backends, ids=lambda backend: backend.name)

@@ -46,7 +46,8 @@ def padded(clouds, lengths):
 
 
 def is_emulated(request):
-    return request.node.callspec.params["backend"] == "emulated"
+    """Whether a fixture put this test on the emulator, where the largest sizes take too long."""
+    return "emulated" in request.fixturenames
 
 
 def value_and_gradients(function, x, y, **options):

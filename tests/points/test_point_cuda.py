@@ -1,4 +1,4 @@
-"""What only a real GPU can show: streams, graphs, alignment and stalls."""
+"""What only a real GPU can show: streams, graphs and stalls."""
 
 import subprocess
 import sys
@@ -12,7 +12,7 @@ from point_calls import ASYNCHRONOUS, CALLS, for_each
 from point_oracles import assert_same, random_pair, value_and_gradients
 
 import flemme_pc
-from flemme_pc import ConvergenceWarning, chamfer_distance, earth_movers_distance, nearest
+from flemme_pc import ConvergenceWarning, chamfer_distance, earth_movers_distance
 from flemme_pc.losses import ChamferLoss, EMDLoss
 
 pytestmark = pytest.mark.cuda
@@ -21,8 +21,8 @@ SIZES = pytest.mark.parametrize("n", [300, 4200], ids=["brute force", "indexed"]
 BUSY_CYCLES = 50_000_000  # some 25 ms, far longer than the host takes to queue a call
 
 
-def clouds(n, device, seed=0, dtype=torch.float32):
-    return random_pair(n, batch=3, device=device, seed=seed, dtype=dtype)
+def clouds(n, device, seed=0):
+    return random_pair(n, batch=3, device=device, seed=seed)
 
 
 @contextmanager
@@ -43,22 +43,6 @@ def captured(function):
     torch.cuda.synchronize()
     with torch.cuda.graph(graph, stream=stream):
         return graph, function()
-
-
-@SIZES
-@pytest.mark.parametrize("norm", [2, 1])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["float32", "float64"])
-def test_neighbours_equal_the_cpus_on_a_full_chip(cuda, n, norm, dtype):
-    x, y = random_pair(n, n + 1, batch=140, dtype=dtype, grid=256)
-    assert_same(nearest(x.to(cuda), y.to(cuda), norm=norm), nearest(x, y, norm=norm))
-
-
-@for_each(ASYNCHRONOUS)
-def test_values_repeat_on_a_full_chip(cuda, call):
-    x, y = random_pair(2048, batch=140, device=cuda)
-    first = value_and_gradients(call, x, y)
-    for _ in range(3):
-        assert_same(value_and_gradients(call, x, y), first)
 
 
 @for_each(CALLS)
@@ -130,16 +114,6 @@ def test_compiled_into_cuda_graphs(cuda, loss):
 
 @for_each(ASYNCHRONOUS)
 @SIZES
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["float32", "float64"])
-def test_contiguous_inputs_need_not_be_aligned(cuda, call, n, dtype):
-    x, y = clouds(n, cuda, dtype=dtype)
-    shifted = [cloud.new_empty(cloud.numel() + 1)[1:].view_as(cloud).copy_(cloud) for cloud in (x, y)]
-    assert all(cloud.is_contiguous() and cloud.data_ptr() % 16 for cloud in shifted)
-    assert_same(value_and_gradients(call, *shifted), value_and_gradients(call, x, y))
-
-
-@for_each(ASYNCHRONOUS)
-@SIZES
 def test_no_synchronisation(cuda, call, n):
     x, y = clouds(n, cuda)
     expected = value_and_gradients(call, x, y)
@@ -167,17 +141,6 @@ def test_an_unfinished_auction_warns_at_a_later_call(cuda):
     torch.cuda.synchronize()
     with pytest.warns(ConvergenceWarning, match="iters=1 "), refusing_to_synchronise():
         earth_movers_distance(x, y)
-
-
-@pytest.mark.parametrize("function", [chamfer_distance, earth_movers_distance])
-@SIZES
-def test_invalid_lengths_on_the_device_give_nan(cuda, function, n):
-    x, y = clouds(n, cuda)
-    lengths = torch.tensor([0, n, n + 1], device=cuda)
-    value, *gradients = value_and_gradients(function, x, y, x_lengths=lengths)
-    assert value.isnan().tolist() == [True, False, True]
-    assert all(gradient.isnan().flatten(1).any(1).tolist() == [True, False, True] for gradient in gradients)
-    assert_same([value[1]], [function(x[1], y[1])])
 
 
 @for_each(CALLS)

@@ -1,0 +1,184 @@
+#include "machine.h"
+
+#include <cstring>
+#include <numeric>
+
+#include "module.h"
+
+namespace emulator {
+namespace {
+
+// Blocks this large are taken to have a multiprocessor, and so a cold cache, to themselves.
+constexpr size_t kWarpsOfLoneBlock = 16;
+
+void add(BlockTime& total, const BlockTime& part) {
+  total.lower += part.lower;
+  total.latency += part.latency;
+  total.issue += part.issue;
+  total.memory_issue += part.memory_issue;
+}
+
+}  // namespace
+
+Machine& machine() {
+  static Machine instance;
+  return instance;
+}
+
+void Machine::launch(Kernel& kernel, Extent grid, Extent block, uint32_t dynamic_shared, void** arguments) {
+  kernel_ = &kernel;
+  for (const Span& parameter : kernel.parameters) {
+    memcpy(reinterpret_cast<char*>(kernel.parameter_space.data()) + parameter.offset, *arguments++,
+           parameter.bytes);
+  }
+  const uint32_t threads = block.count(), shared = kernel.static_shared + dynamic_shared;
+  memory.start_launch(kernel, threads, shared);
+  clock.start_launch();
+  prepare_warps(threads);
+  caches_.resize(std::min<size_t>(settings.multiprocessors, grid.count()));
+  for (L1Cache& each : caches_) each.reset(shared);
+
+  LaunchRecord& record = launches.emplace_back(LaunchRecord{kernel.symbol, threads, shared});
+  record.blocks.resize(grid.count());
+  std::vector<uint32_t> order(grid.count());
+  std::iota(order.begin(), order.end(), 0);
+  std::shuffle(order.begin(), order.end(), random);
+  double slowest = 0;
+  for (uint32_t index : order) {
+    cache = &caches_[index % caches_.size()];
+    if (warps_.size() >= kWarpsOfLoneBlock) cache->reset(shared);
+    start_block({grid, block, index, 0, memory.local_frames(), kernel.local_bytes});
+    run_block();
+    BlockTime& time = record.blocks[index];
+    for (const BarrierTime& barrier : barrier_times_) add(time, barrier.time);
+    if (time.upper() > slowest) slowest = time.upper(), record.barriers = barrier_times_;
+  }
+  for (size_t i = 0; i < kernel.barrier_lines.size(); ++i) record.barriers[i].line = kernel.barrier_lines[i];
+  record.barriers.back().line = "the end";
+  std::erase_if(record.barriers, [](const BarrierTime& barrier) { return !barrier.visits; });
+}
+
+void Machine::set_bytes(void* address, int byte, size_t count) {
+  launches.emplace_back();
+  if (!count) return;
+  Region* const region = memory.find(uintptr_t(address));
+  if (!region || !region->holds(uintptr_t(address) + count - 1)) {
+    throw std::runtime_error("a memset of " + std::to_string(count) + " bytes is out of bounds");
+  }
+  clock.start_launch();
+  const uint32_t offset = uintptr_t(address) - region->begin;
+  if (settings.checks) record(*region, {Access::kWrite, 0, 1, &offset, uint32_t(count), false}, clock);
+  memset(address, byte, count);
+}
+
+void Machine::forget_memory() {
+  memory.forget_all();
+  clock = {};
+}
+
+void Machine::prepare_warps(uint32_t threads) {
+  warps_.resize((threads + kLanes - 1) / kLanes);
+  const size_t rows = warps_.size() * kernel_->rows;
+  if (registers_.size() < rows) registers_.resize(rows), ready_.resize(rows);
+  for (size_t index = 0; index < warps_.size(); ++index) {
+    Warp& warp = warps_[index];
+    warp.banks[0] = &registers_[index * kernel_->rows];
+    warp.banks[1] = const_cast<Row*>(kernel_->constants.data());
+    warp.ready = &ready_[index * kernel_->rows];
+    warp.machine = this;
+    warp.index = index;
+  }
+}
+
+void Machine::start_block(Position position) {
+  block_index_ = position.block_index;
+  clock.start_block();
+  // Without the checks nothing would report what the poison shows, and most blocks may return at once.
+  if (settings.checks) memory.poison_shared();
+  // Skipping ahead makes every result of the last block ready, so that nothing needs clearing.
+  now_ += cycles(1e6);
+  barrier_times_.assign(kernel_->barrier_lines.size() + 1, {});
+  for (Warp& warp : warps_) {
+    position.first_thread = warp.index * kLanes;
+    warp.live =
+        kAllLanes >> (kLanes - std::min<uint64_t>(kLanes, position.block.count() - position.first_thread));
+    warp.group_count = 1;
+    warp.groups[0] = {0, warp.live, false};
+    for (const SpecialRegister& special : kernel_->special_registers) {
+      special.fill(warp.banks[0] + special.row, position);
+    }
+  }
+}
+
+void Machine::run_block() {
+  try {
+    for (;;) {
+      const Instruction* const barrier = run_to_barrier();
+      account_for_interval(barrier);
+      if (!barrier) return;
+      release(*barrier);
+    }
+  } catch (const LocatedFault& located) {
+    throw std::runtime_error(located.fault.what + " (" + kernel_->source_lines[located.instruction] +
+                             ", block " + std::to_string(block_index_) + ", thread " +
+                             std::to_string(located.warp * kLanes + located.fault.lane) + " of " +
+                             demangled(kernel_->symbol) + ")");
+  }
+}
+
+// Returns null if all warps have ended. As on a card, a barrier does not wait for those that have.
+const Instruction* Machine::run_to_barrier() {
+  runnable_.clear();
+  for (Warp& warp : warps_) {
+    warp.barrier = nullptr;
+    warp.branch_time = warp.time = now_;
+    warp.issue = warp.memory_issue = 0;
+    if (warp.live) runnable_.push_back(&warp);
+  }
+  const Instruction* barrier = nullptr;
+  while (!runnable_.empty()) {
+    std::swap(runnable_[uint64_t(random()) * runnable_.size() >> 31], runnable_.back());
+    Warp& warp = *runnable_.back();
+    if (!run_warp(warp)) continue;
+    runnable_.pop_back();
+    if (!warp.barrier) continue;
+    if (barrier && barrier != warp.barrier) {
+      const std::string& other = kernel_->barrier_lines[barrier->immediate];
+      throw LocatedFault{{"the warps of a block meet in different barriers, one at " + other},
+                         warp.index,
+                         int(warp.barrier - kernel_->code.data())};
+    }
+    barrier = warp.barrier;
+  }
+  return barrier;
+}
+
+void Machine::account_for_interval(const Instruction* barrier) {
+  Ticks latency = 0, memory_issue = 0, schedulers[kSchedulers] = {};
+  for (const Warp& warp : warps_) {
+    latency = std::max(latency, warp.time - now_);
+    schedulers[warp.index % kSchedulers] += warp.issue;
+    memory_issue += warp.memory_issue;
+  }
+  const Ticks issue = std::max(memory_issue, *std::max_element(schedulers, schedulers + kSchedulers));
+  const Ticks lower = std::max(latency, issue) + kBarrier;
+  now_ += lower;
+  BarrierTime& total = barrier ? barrier_times_[barrier->immediate] : barrier_times_.back();
+  ++total.visits;
+  const auto in_cycles = [](Ticks ticks) { return double(ticks) / kTicksPerCycle; };
+  add(total.time,
+      {in_cycles(lower), in_cycles(latency + kBarrier), in_cycles(issue), in_cycles(memory_issue)});
+}
+
+void Machine::release(const Instruction& barrier) {
+  clock.synchronise_block();
+  if (!barrier.result_count) return;
+  barrier_votes = barrier_voters = 0;
+  for (const Warp& warp : warps_) {
+    barrier_votes += std::popcount(warp.live & true_lanes(warp[barrier.operands[barrier.operand_count - 1]]));
+    barrier_voters += std::popcount(warp.live);
+  }
+  for (Warp& warp : warps_) barrier.run(warp, barrier, warp.live);
+}
+
+}  // namespace emulator
