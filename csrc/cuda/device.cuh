@@ -1,11 +1,7 @@
-// The few device primitives that the kernels use. emulator/shim.h supplies CUDA's own names on the host.
+// The few device primitives that the kernels use.
 #pragma once
 
-#ifdef __CUDACC__
 #include <cuda_runtime.h>
-#else
-#include "emulator/shim.h"
-#endif
 
 #include "common/scalar.h"
 
@@ -18,19 +14,12 @@ inline constexpr unsigned kAllLanes = 0xffffffff;
 
 using Word64 = unsigned long long;  // the type that 64-bit atomics take
 
-#ifdef __CUDACC__
 FLEMME_DEVICE char* shared_bytes() {
   extern __shared__ __align__(16) char bytes[];
   return bytes;
 }
 
-// What predicts a kernel's time, which only the emulator counts.
-FLEMME_DEVICE void count_step() {}
-FLEMME_DEVICE void count_distances(int) {}
-FLEMME_DEVICE void count_boxes(int) {}
-#endif
-
-// All shared memory is dynamic, so that the emulator can poison and fence it.
+// The block's dynamic shared memory, whose size the launch gives.
 template <typename Layout>
 FLEMME_DEVICE Layout& shared() {
   return *reinterpret_cast<Layout*>(shared_bytes());
@@ -68,7 +57,7 @@ FLEMME_DEVICE T warp_sum(T value) {
 
 template <typename T>
 FLEMME_DEVICE T warp_min(T value) {
-#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 800
   if constexpr (std::is_same_v<T, int>) {
     return __reduce_min_sync(kAllLanes, value);
   } else if constexpr (std::is_same_v<T, float>) {

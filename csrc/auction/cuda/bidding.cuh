@@ -91,7 +91,6 @@ class Bidding {
       if (lane() == 0) block().carried[warp_in_block()] = bidder;
     }
     if (thread_in_block() == kThreads - 1) spend(active);
-    count_step();
     __syncthreads();
   }
 

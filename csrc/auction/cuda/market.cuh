@@ -22,7 +22,6 @@ struct Market {
   FLEMME_DEVICE static int64_t listed(int i, int position) { return int64_t(i) * kWarp + position; }
 
   FLEMME_DEVICE static Real cost(const Real* from, int j) {
-    count_distances(1);
     return moving_cost<Real>(block().squared, dims(), [&](int axis) { return target(j, axis) - from[axis]; });
   }
 
@@ -57,7 +56,6 @@ struct Market {
         const auto to_centre = [&](int axis) { return field(layer, box, kCentre, axis) - target(j, axis); };
         const auto slope = [&](int axis) { return field(layer, box, kSlope, axis); };
         floor = lesser(floor, untilted_price(arrays().price[j], dims(), to_centre, slope));
-        count_boxes(1);
       }
       floor = warp_min(floor);
       if (lane() == 0) field(layer, box, kFloor, 0) = floor;
@@ -96,7 +94,6 @@ struct Market {
   FLEMME_DEVICE static Entry listed_entry(int i) {
     const int j = arrays().listed_target[listed(i, lane())];
     const Real cost = arrays().listed_cost[listed(i, lane())];
-    count_distances(1);
     return {j, cost, cost + arrays().price[j]};
   }
 
@@ -120,7 +117,6 @@ struct Market {
                 span = layer ? kWarp * kWarp : kWarp;
       visit(layer, box, box * span, lesser((box + 1) * span, leaves() * kWarp));
     }
-    count_step();
     __syncthreads();
   }
 
@@ -132,7 +128,6 @@ struct Market {
         [&](int axis) { return field(layer, box, kCentre, axis) - from[axis]; },
         [&](int axis) { return field(layer, box, kHalfWidth, axis); },
         [&](int axis) { return field(layer, box, kSlope, axis); });
-    count_boxes(1);
     return ballot(first + lane() < count && bound < limit);
   }
 

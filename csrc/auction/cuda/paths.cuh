@@ -40,7 +40,6 @@ class Paths {
       if (distance < reach) arrays().price[j] += Real(reach - distance) * block().epsilon / kUnitsPerEpsilon;
     }
     if (lane() == 0 && start >= 0 && arrays().partner[start] >= 0) block().carried[warp_in_block()] = -1;
-    count_step();
     __syncthreads();
   }
 
@@ -79,7 +78,6 @@ class Paths {
       arrays().settled[j] = kUnreached;
       if (arrays().holder[j] < 0) block().unsold[atomicAdd(&block().unsold_count, 1)] = j;
     }
-    count_step();
     __syncthreads();
   }
 
@@ -105,7 +103,6 @@ class Paths {
       arrays().settled[j] = unsigned(arrays().label[j] >> 32);
     }
     if (thread_in_block() == 0) block().frontier_size[1 - side] = 0;
-    count_step();
     __syncthreads();
     return reached;
   }
@@ -116,7 +113,6 @@ class Paths {
 #pragma unroll 1
     for (int f = thread_in_block() / kThreadsPerList; f < reached; f += kThreads / kThreadsPerList) {
       const int held = arrays().frontier[side][f], bidder = arrays().holder[held];
-      count_distances(kEntriesPerThread);
       if (bidder < 0) continue;
       const int64_t first = Market::listed(bidder, thread_in_block() % kThreadsPerList * kEntriesPerThread);
       const auto targets = *reinterpret_cast<const Entries<int>*>(arrays().listed_target + first);
@@ -152,9 +148,8 @@ class Paths {
   FLEMME_DEVICE static void carry_out_paths() {
     const int end = lane() < block().unsold_count ? block().unsold[lane()] : -1;
     const unsigned distance = end < 0 ? kUnreached : arrays().settled[end];
-    int root = -1, hops = 0;
-    for (int j = distance == kUnreached ? -1 : end; j >= 0; j = arrays().partner[root], ++hops)
-      root = came_by(j);
+    int root = -1;
+    for (int j = distance == kUnreached ? -1 : end; j >= 0; j = arrays().partner[root]) root = came_by(j);
     const Word64 rank = Word64(distance) << 32 | unsigned(end);
     bool wins = root >= 0;
     for (int other = 0; other < kWarp; ++other) {
@@ -169,7 +164,6 @@ class Paths {
     }
     const int reach = warp_max(wins ? int(distance) : 0);
     if (lane() == 0) block().path_reach = reach;
-    for (hops = warp_max(hops); hops > 0; --hops) count_step();
   }
 };
 

@@ -61,7 +61,6 @@ class Solver {
   FLEMME_DEVICE static bool decide(Consult consult) {
     __syncthreads();
     if (thread_in_block() == 0) block().decision = consult(block().schedule);
-    count_step();
     __syncthreads();
     const bool decision = block().decision;
     __syncthreads();
@@ -72,12 +71,10 @@ class Solver {
   FLEMME_DEVICE static double mean_over_points(Term term) {
     double sum = 0;
     FLEMME_BLOCK_FOR (i, M::size()) sum += term(i);
-    count_step();
     return block_sum(sum, block().partial) / M::size();
   }
 
   FLEMME_DEVICE static double held_cost(int i) {
-    count_distances(1);
     return cost_between(block().squared, M::dims(), block().level.point(0, i),
                         block().level.point(1, arrays().partner[i]));
   }
@@ -107,7 +104,6 @@ class Solver {
       const int j = (guess(i) & -kWarp) + lane();
       arrays().listed_target[M::listed(i, lane())] = j;
       arrays().listed_cost[M::listed(i, lane())] = M::cost(M::bidder(i), j);
-      count_step();
     }
     __syncthreads();
   }
@@ -156,7 +152,6 @@ class Solver {
 #pragma unroll 1
     for (int i = warp_in_block(); i < M::size(); i += kWarp) {
       best += M::best_value(i);
-      count_step();
     }
     best = block_sum(lane() ? 0 : best, block().partial) / M::size();
     return mean_over_points([](int i) { return held_cost(i) + arrays().price[i]; }) - best;

@@ -81,7 +81,6 @@ __global__ void __launch_bounds__(kThreads, 5) find_groups(Pairs pairs, Minima m
         }
         memory.least[group + c][lane()] = in_left, memory.least[group + c + 1][lane()] = in_right;
       }
-      count_distances(kGroup * kGroup);
 #pragma unroll
       for (int r = 0; r < kGroup; ++r) {
         if (in_group[r] < least[r]) least[r] = in_group[r], least_at[r] = tile + group;

@@ -59,7 +59,6 @@ __global__ void __launch_bounds__(kThreads) walk_trees(NearestJob job, Forest<T>
     const int nearness = bits_as<int>(float(distance_to_box<Norm>(middle, box)));
     path.gap[layer][thread_in_block()] = gap_between<Norm>(around, box);
     path.turn[layer][thread_in_block()] = child < count ? (nearness & -kWarp) | lane() : kClosed;
-    count_boxes(2);
   };
 
   for (open();;) {
@@ -74,7 +73,6 @@ __global__ void __launch_bounds__(kThreads) walk_trees(NearestJob job, Forest<T>
     if (lane() == next % kWarp) turn = kClosed;
     const int child = node * kWarp + next % kWarp;
     const Box<T> box = boxes[child];
-    count_boxes(1);
     if (!ballot(is_closer(distance_to_box<Norm>(query, box), box.lowest_index, best, best_index))) continue;
     if (layer > 0) {
       boxes -= boxes_on(--layer, target_capacity);
@@ -91,7 +89,6 @@ __global__ void __launch_bounds__(kThreads) walk_trees(NearestJob job, Forest<T>
       }
       if (is_closer(away, target.index, best, best_index)) best = away, best_index = target.index;
     }
-    count_distances(kWarp);
     worst = warp_max(best);
   }
   if (position < searched) index[query.index] = best_index;
