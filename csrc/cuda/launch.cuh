@@ -60,13 +60,14 @@ void launch(void (*kernel)(Parameters...), Grid grid, const Resources& resources
             std::common_type_t<Parameters>... arguments) {
   if (grid.blocks > kLargest<int>)
     throw std::length_error("flemme_pc: the batch is too large for one CUDA launch");
+  const void* entry = reinterpret_cast<const void*>(kernel);  // CUDA 12.0 takes no function pointer.
   // Always to the limit, so that calls from other threads cannot lower it under this one.
   if (grid.shared > 48 * 1024) {
     const SetUpScope setting_up;
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit()));
+    check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit()));
   }
   void* addresses[] = {&arguments...};
-  check(cudaLaunchKernel(kernel, dim3(unsigned(grid.blocks)), dim3(grid.threads), addresses, grid.shared,
+  check(cudaLaunchKernel(entry, dim3(unsigned(grid.blocks)), dim3(grid.threads), addresses, grid.shared,
                          static_cast<cudaStream_t>(resources.stream)));
 }
 
