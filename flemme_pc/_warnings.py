@@ -21,8 +21,8 @@ _in_flight_lock = Lock()
 
 def warn_once(message: str, category: type[Warning] = RuntimeWarning) -> None:
     if message not in _given:
-        _given.add(message)
         warnings.warn(message, category, stacklevel=2)
+        _given.add(message)  # Not reached if a filter makes it an error, so that every such call raises.
 
 
 def warn_if_unfinished(verdict: Tensor, rtol: float, eps: float, iters: int | None) -> None:

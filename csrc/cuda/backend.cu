@@ -23,19 +23,24 @@ std::string driver_remedy() {
          ". Update the driver, or reinstall from source with the nvcc that matches torch.version.cuda.";
 }
 
-std::string architecture_remedy() {
+// Such as 90 for capability 9.0, or 0 if the runtime does not tell.
+int card_architecture() {
   int device = 0, major = 0, minor = 0;
   cudaGetDevice(&device);
   cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
   cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
-  const int architecture = 10 * major + minor;
-  const std::string card = std::to_string(architecture);
+  return 10 * major + minor;
+}
+
+std::string architecture_remedy() {
+  const int architecture = card_architecture();
+  const std::string card = "this card's" + (architecture ? " (" + std::to_string(architecture) + ")" : "");
   const std::string cause =
-      "This build has code for the architectures " FLEMME_ARCHITECTURES ", and the card's is " + card + ". ";
-  if (architecture < kOldestArchitecture)
-    return cause + "The kernels need a card of architecture " + std::to_string(kOldestArchitecture) +
-           " or later.";
-  return cause + "Reinstall from source with FLEMME_PC_CUDA_ARCHS=" + card + " and an nvcc that knows it.";
+      "This build has code for the architectures " FLEMME_ARCHITECTURES ", but not for " + card;
+  if (architecture && architecture < kOldestArchitecture) {
+    return cause + ". The kernels need " + std::to_string(kOldestArchitecture) + " or later.";
+  }
+  return cause + ". Reinstall from source with FLEMME_PC_CUDA_ARCHS set to it, and an nvcc that knows it.";
 }
 
 std::string find_obstacle() {

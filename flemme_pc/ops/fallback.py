@@ -14,11 +14,12 @@ from flemme_pc.ops import native
 
 def find_obstacle(device: torch.device) -> str | None:
     """Why our kernels cannot run on this device, and what to do about it; None if they can."""
-    if device.type == "cpu":
+    kind = device.type
+    if kind == "cpu":
         return None
-    if device.index is None and device.type == "cuda":
+    if kind == "cuda" and device.index is None:
         device = torch.device("cuda", torch.cuda.current_device())
-    return _ask_once(native.BACKENDS.get(device.type), device)
+    return _ask_once(native.BACKENDS.get(kind), device)
 
 
 @cache
