@@ -8,6 +8,7 @@ import argparse
 import importlib.util
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -32,9 +33,12 @@ _MOST_TELLING = (
     "test_nearest_contract.py",
     "test_auction_contract.py",
     "test_point_cuda.py",
+    "test_point_capture.py",
     "test_batch_contract.py",
     "test_random_cases.py",
 )
+# A CUDA test names the mark, or a fixture that carries it.
+_MAY_USE_CUDA = re.compile(r"\b(cuda|device|backend|gpu)\b")
 # Where the kernels cannot run, the library computes on the CPU, and the later steps would check nothing.
 _LOAD_KERNELS = "import sys, torch, flemme_pc.ops as ops; sys.exit(ops.find_obstacle(torch.device('cuda')))"
 _WARM_TORCHBVH = "import torch, torchbvh; torchbvh.BVH(torch.rand(99, 3, device='cuda'))"
@@ -176,11 +180,11 @@ def _announced(outcome: Outcome) -> Outcome:
 
 
 def _test_files() -> list[Path]:
-    """Each file is named, since pytest would run a folder in its own order."""
+    """The files that may hold CUDA tests, most telling first. Others may need libraries that are missing."""
     rank = {name: place for place, name in enumerate(_MOST_TELLING)}
-    return sorted(
-        (ROOT / "tests").rglob("test_*.py"), key=lambda path: (rank.get(path.name, len(rank)), path)
-    )
+    paths = sorted((ROOT / "tests").rglob("test_*.py"))
+    chosen = [path for path in paths if _MAY_USE_CUDA.search(path.read_text(encoding="utf-8"))]
+    return sorted(chosen, key=lambda path: rank.get(path.name, len(rank)))
 
 
 def run_all(check: Check, parts: Collection[str]) -> tuple[list[Outcome], list[Outcome], str]:

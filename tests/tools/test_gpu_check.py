@@ -71,7 +71,7 @@ def test_no_step_starts_after_the_deadline(check):
 def test_the_most_telling_tests_exist_and_come_first():
     names = [path.name for path in gpu_check._test_files()]
     assert tuple(names[: len(gpu_check._MOST_TELLING)]) == gpu_check._MOST_TELLING
-    assert Path(__file__).name in names
+    assert "test_pairwise.py" in names and "test_polygons.py" not in names
 
 
 def test_interrupted_tests_keep_their_failures(check, monkeypatch, tmp_path):
