@@ -7,8 +7,6 @@ import weakref
 from contextlib import contextmanager
 from unittest import mock
 
-import torch
-
 from flemme_pc import ops
 
 from . import build
@@ -70,10 +68,10 @@ class Emulator:
         return [(address, size) for storage, address, size in handed if storage() is not None]
 
     @contextmanager
-    def _lending(self, buffers):
+    def _lending(self, buffers, are_written=True):
         with self._lock:
             for address, size in buffers:
-                self.controls.declare(address, size, True)
+                self.controls.declare(address, size, are_written)
             try:
                 yield
             finally:
@@ -98,18 +96,26 @@ class Emulator:
         with self._lending(self.take_handed()):
             return method(pairs, (threads, stream, workspace), *rest)
 
-    def launch(self, kernel, *arguments, blocks=1, threads=32, shared=0):
-        """Runs a loaded kernel whose parameters are tensors and integers. Returns a cudaError_t."""
-        tensors = [argument for argument in arguments if torch.is_tensor(argument)]
-        values = [argument.data_ptr() if torch.is_tensor(argument) else argument for argument in arguments]
-        with self._lending((tensor.data_ptr(), tensor.nbytes) for tensor in tensors):
-            return self.controls.launch(kernel, blocks, threads, shared, values)
+    def launch(self, kernels, *tensors, blocks=1, threads=64, shared=0, is_workspace=False):
+        """Runs test kernels in turn, named with spaces between. Returns the last one's cudaError_t."""
+        _load_samples()
+        addresses = [tensor.data_ptr() for tensor in tensors]
+        with self._lending([(tensor.data_ptr(), tensor.nbytes) for tensor in tensors], not is_workspace):
+            return [
+                self.controls.launch(name, blocks, threads, shared, addresses) for name in kernels.split()
+            ][-1]
 
 
 @functools.cache
 def load():
     """The one emulator. The first call builds it."""
     return Emulator(build.library())
+
+
+@functools.cache
+def _load_samples():
+    for ptx in build.texts("samples"):
+        load().controls.load(H100["architecture"], ptx)
 
 
 @contextmanager

@@ -62,7 +62,8 @@ run_nvcc(${CMAKE_CURRENT_SOURCE_DIR}/runtime.cpp ${CMAKE_BINARY_DIR}/runtime.o -
 # Only the code that runs for every instruction is worth the time that optimising takes.
 set(hot_sources accesses.cpp arithmetic.cpp collectives.cpp conversions.cpp interpreter.cpp machine.cpp memory.cpp
   operands.cpp)
-set(hot_flags -O3 -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing)
+set(hot_flags -O3 -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing
+  -fno-tree-slp-vectorize)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND hot_flags -march=native -mprefer-vector-width=512)
 endif()

@@ -48,35 +48,40 @@ EMULATOR_INLINE void locate(Warp& warp, const Instruction& instruction, const Re
   if (address & (request.bytes - 1)) fail("misaligned");
   if (!allows(*region, request)) fail("in the wrong address space");
 
-  // Lanes whose high word differs from the first lane's are left for another turn.
   const uint32_t own = address - region->begin, last = region->bytes - request.bytes;
-  const uint32_t low = addresses[0].lanes[first], misalignment = request.bytes - 1;
+  const uint32_t *const lows = addresses[0].lanes, low = lows[first];
+  // Lanes whose high word differs from the first lane's are left for another turn.
   if (!is_shared) {
-    pending &= lanes_where([&](int lane) {
-      const uint32_t other = addresses[0].lanes[lane];
-      return (addresses[1].lanes[lane] == addresses[1].lanes[first]) &
-             ((other < low) == (other - low + own < own));
-    });
+    const uint32_t *const highs = addresses[1].lanes, high = highs[first];
+    pending &= lanes_where([&](int lane) { return highs[lane] == high; });
   }
-  Mask inside = 0, differences = 0;
-  for (int lane = 0; lane < kLanes; ++lane) {
-    const uint32_t step = addresses[0].lanes[lane] - low;
-    const Mask is_inside =
-        -Mask((own + step <= last) & !(step & misalignment) & !!(pending & kLaneBits[lane]));
-    located.offsets.lanes[lane] = own + (step & is_inside);
-    inside |= kLaneBits[lane] & is_inside;
-    differences |= step & is_inside;
-  }
+  const Mask alike = lanes_where([&](int lane) { return lows[lane] == low; });
   located.region = region;
+  located.is_uniform = !(pending & ~alike);
+  if (located.is_uniform) {
+    located.lanes = pending;
+    std::fill_n(located.offsets.lanes, kLanes, own);
+    return;
+  }
+  const Mask inside = pending & lanes_where([&](int lane) {
+                        const uint32_t step = lows[lane] - low, offset = own + step;
+                        const bool wraps = !is_shared & ((lows[lane] < low) != (offset < own));
+                        return (offset <= last) & !wraps & !(step & (request.bytes - 1));
+                      });
   located.lanes = inside;
-  located.is_uniform = !differences;
+  Row offsets;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    offsets.lanes[lane] = own + ((lows[lane] - low) & -uint32_t((inside & kLaneBits[lane]) != 0));
+  }
+  located.offsets = offsets;
 }
 
 Ticks global_latency(Warp& warp, const Located& located, bool is_load) {
   Ticks latency = 0;
   uint64_t previous = 0;
   for_each_lane(located.is_uniform ? 1 : located.lanes, [&](int lane) {
-    const uint64_t line = uintptr_t(located.at(lane)) / L1Cache::kLineBytes;
+    const uint64_t line =
+        (located.region->address_on_card + located.offsets.lanes[lane]) / L1Cache::kLineBytes;
     if (line == std::exchange(previous, line)) return;
     warp.memory_issue += kMemoryIssue;
     latency = std::max(latency, warp.machine->cache->latency(line, is_load));
@@ -109,7 +114,9 @@ void check(Warp& warp, const Instruction& instruction, const Request& request, c
   } else if (region.space != Space::kConstant) {
     const Access kind = instruction.is_volatile ? Access::kAtomic : request.kind;
     const bool needs_value = request.kind != Access::kWrite;
-    record(region, {kind, warp.index, located.lanes, located.offsets.lanes, request.bytes, needs_value},
+    record(region,
+           {kind, warp.index, located.lanes, located.offsets.lanes, request.bytes, needs_value,
+            located.is_uniform},
            warp.machine->clock);
   }
 }

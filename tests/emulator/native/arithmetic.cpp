@@ -59,11 +59,13 @@ uint32_t highest_bit(T a) {
 
 template <typename T>
 T reversed(T a) {
-  for (uint32_t step = 1; step < kBits<T>; step *= 2) {
-    const T alternate = T(-1) / ((T(1) << step) + 1);
-    a = (a >> step & alternate) | (a & alternate) << step;
-  }
-  return a;
+  const auto swap = [&](uint32_t step, uint64_t evens) {
+    a = (a >> step & T(evens)) | (a & T(evens)) << step;
+  };
+  swap(1, 0x5555555555555555);
+  swap(2, 0x3333333333333333);
+  swap(4, 0x0f0f0f0f0f0f0f0f);
+  return sizeof(T) == 4 ? __builtin_bswap32(a) : __builtin_bswap64(a);
 }
 
 uint64_t joined(uint32_t low, uint32_t high) { return uint64_t(high) << 32 | low; }
@@ -95,8 +97,23 @@ Ticks unpack(Warp& warp, const Instruction& instruction, Mask active) {
   return 0;
 }
 
+// Addresses make this the most frequent instruction, and it is faster without joining the words.
+Ticks add_wide(Warp& warp, const Instruction& instruction, Mask active) {
+  const Row *const a = warp[instruction.operands[1]], *const b = warp[instruction.operands[2]];
+  Row low, high;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    low.lanes[lane] = a[0].lanes[lane] + b[0].lanes[lane];
+    high.lanes[lane] = a[1].lanes[lane] + b[1].lanes[lane] + (low.lanes[lane] < a[0].lanes[lane]);
+  }
+  Row* const sum = warp[instruction.operands[0]];
+  write_row(sum[0], low, active);
+  write_row(sum[1], high, active);
+  return 0;
+}
+
 void define_integer_arithmetic(InstructionTable& t) {
   define(t, "add", Numbers{}, []<class T>(T a, T b) -> T { return a + b; });
+  t["add.s64"] = t["add.u64"] = {add_wide};
   define(t, "sub", Numbers{}, []<class T>(T a, T b) -> T { return a - b; });
   define(t, "min", Numbers{}, []<class T>(T a, T b) { return minimum(a, b); });
   define(t, "max", Numbers{}, []<class T>(T a, T b) { return maximum(a, b); });

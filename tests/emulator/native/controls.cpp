@@ -15,7 +15,7 @@ void configure(uint32_t seed, int architecture, int shared_limit, int multiproce
                bool checks) {
   if (size_t(shared_limit) > Memory::kMostSharedBytes) throw py::value_error("too much shared memory");
   machine().settings = {seed, architecture, shared_limit, multiprocessors, error, checks};
-  machine().random.seed(seed + 1);
+  machine().random.seed(seed);
   reset_runtime();
 }
 
@@ -38,11 +38,14 @@ py::list take_launches() {
   return launches;
 }
 
-// Each argument is a pointer or an integer.
+// Each argument is a pointer. They are laid out as a struct of them would be.
 int launch(const std::string& name, uint32_t blocks, uint32_t threads, size_t shared,
            std::vector<int64_t> values) {
   std::vector<void*> arguments;
   for (int64_t& value : values) arguments.push_back(&value);
+  if (library(machine().settings.architecture).kernel(name).parameters.size() > values.size()) {
+    throw py::value_error("too few arguments");
+  }
   return launch_by_name(name, {blocks}, {threads}, shared, arguments.data());
 }
 

@@ -137,7 +137,7 @@ const Instruction* Machine::run_to_barrier() {
   }
   const Instruction* barrier = nullptr;
   while (!runnable_.empty()) {
-    std::swap(runnable_[uint64_t(random()) * runnable_.size() >> 31], runnable_.back());
+    std::swap(runnable_[random() % runnable_.size()], runnable_.back());
     Warp& warp = *runnable_.back();
     if (!run_warp(warp)) continue;
     runnable_.pop_back();

@@ -47,7 +47,7 @@ class Machine {
   Settings settings;
   Memory memory;
   Clock clock;
-  std::minstd_rand random;
+  std::mt19937 random;
   std::vector<LaunchRecord> launches;
   L1Cache* cache = nullptr;                   // of the running block's multiprocessor
   int barrier_votes = 0, barrier_voters = 0;  // at the barrier that is being released

@@ -14,38 +14,42 @@ void poison(uintptr_t address, size_t bytes) {
   std::fill_n(reinterpret_cast<uint32_t*>(address), bytes / kWordBytes, Memory::kPoison);
 }
 
-// One thread's view of a region's history.
+// A region's history, as some lanes of a warp see it.
 struct Observer {
   const Clock& clock;
   uint32_t start;  // what happened before belongs to an earlier launch, or to another block's shared memory
-  int warp, lane;
+  int warp;
+  Mask lanes;
 
-  bool comes_after(const Accesses& earlier) const {
+  EMULATOR_INLINE bool comes_after(const Accesses& earlier) const {
     if (earlier.time < start) return true;
     if (earlier.time < clock.block_start || earlier.warp == Accesses::kManyBlocks) return false;
     if (earlier.time < clock.block_barrier) return true;
     if (earlier.warp != warp) return false;
     if (earlier.time < clock.warp_barrier[warp]) return true;
-    for (Mask others = earlier.lanes & ~kLaneBits[lane]; others; others &= others - 1) {
-      if (earlier.time >= clock.lanes_met[warp][lane][first_lane(others)]) return false;
+    for (Mask rest = lanes; rest; rest &= rest - 1) {
+      const int lane = first_lane(rest);
+      for (Mask others = earlier.lanes & ~kLaneBits[lane]; others; others &= others - 1) {
+        if (earlier.time >= clock.lanes_met[warp][lane][first_lane(others)]) return false;
+      }
     }
     return true;
   }
 
-  void join(Accesses& accesses) const {
+  EMULATOR_INLINE void join(Accesses& accesses) const {
     if (comes_after(accesses)) {
-      accesses = {clock.now, kLaneBits[lane], warp};
+      accesses = {clock.now, lanes, warp};
       return;
     }
     const bool spans_blocks = accesses.time < clock.block_start || accesses.warp == Accesses::kManyBlocks;
     const int warps = spans_blocks            ? Accesses::kManyBlocks
                       : accesses.warp == warp ? warp
                                               : Accesses::kManyWarps;
-    accesses = {clock.now, accesses.lanes | kLaneBits[lane], warps};
+    accesses = {clock.now, accesses.lanes | lanes, warps};
   }
 
   // Returns what is wrong with the access, or null. A value counts if it was written at `born` or later.
-  const char* visit(History& history, Access kind, uint32_t born) const {
+  EMULATOR_INLINE const char* visit(History& history, Access kind, uint32_t born) const {
     if (std::max(history.write.time, history.atomic.time) < born) return "of a value that nothing wrote";
     const bool is_ordered = comes_after(history.write) &&
                             (kind == Access::kRead || comes_after(history.read)) &&
@@ -62,6 +66,30 @@ History& history_of_byte(Region& region, History& word, uint32_t offset) {
     word.bytes = region.byte_histories.size();
   }
   return region.byte_histories[word.bytes - 1][offset % kWordBytes];
+}
+
+EMULATOR_INLINE void record_lanes(Region& region, const WarpAccess& access, Observer observer, uint32_t born,
+                                  Access kind) {
+  // Lanes that read one place cannot race with one another, so one visit does for all.
+  const bool is_broadcast = kind == Access::kRead && access.is_uniform;
+  const uint32_t bytes = access.bytes;
+  History* const histories = region.histories.get();
+  for (Mask rest = access.lanes; rest; rest &= ~observer.lanes) {
+    const int lane = first_lane(rest);
+    const uint32_t first = access.offsets[lane];
+    observer.lanes = is_broadcast ? rest : kLaneBits[lane];
+    // A struct is copied with its padding, so only the first byte of a load must have been written.
+    uint32_t written_since = access.needs_value ? born : 0;
+    for (uint32_t offset = first; offset < first + bytes; written_since = 0) {
+      History& word = histories[offset / kWordBytes];
+      const bool is_whole = !word.bytes && offset % kWordBytes == 0 && offset + kWordBytes <= first + bytes;
+      History& history = is_whole ? word : history_of_byte(region, word, offset);
+      if (const char* problem = observer.visit(history, kind, written_since)) {
+        refuse(kind, bytes, &region, region.begin + first, lane, problem);
+      }
+      offset += is_whole ? kWordBytes : 1;
+    }
+  }
 }
 
 }  // namespace
@@ -82,21 +110,13 @@ void record(Region& region, const WarpAccess& access, const Clock& clock) {
     region.histories.reset(static_cast<History*>(calloc(words, sizeof(History))));
   }
   const uint32_t born = is_shared ? clock.block_start : region.starts_written ? 0 : 1;
-  for_each_lane(access.lanes, [&](int lane) {
-    const Observer observer{clock, is_shared ? clock.block_start : clock.launch_start, access.warp, lane};
-    for (uint32_t done = 0; done < access.bytes;) {
-      const uint32_t offset = access.offsets[lane] + done;
-      History& word = region.histories[offset / kWordBytes];
-      const bool is_whole = !word.bytes && offset % kWordBytes == 0 && access.bytes - done >= kWordBytes;
-      History& history = is_whole ? word : history_of_byte(region, word, offset);
-      // A struct is copied with its padding, so only the first byte of a load must have been written.
-      const bool needs_value = access.needs_value && !done;
-      if (const char* problem = observer.visit(history, access.kind, needs_value ? born : 0)) {
-        refuse(access.kind, access.bytes, &region, region.begin + access.offsets[lane], lane, problem);
-      }
-      done += is_whole ? kWordBytes : 1;
-    }
-  });
+  const uint32_t start = is_shared ? clock.block_start : clock.launch_start;
+  if (access.kind != Access::kRead) {
+    record_lanes(region, access, {clock, start, access.warp, 0}, born, access.kind);
+  } else {
+    // Most accesses are reads, so they get a copy of the code that is compiled for them alone.
+    record_lanes(region, access, {clock, start, access.warp, 0}, born, Access::kRead);
+  }
 }
 
 void refuse(Access kind, uint32_t bytes, const Region* region, uintptr_t address, int lane,
@@ -124,7 +144,7 @@ void Memory::declare(uintptr_t address, size_t bytes, bool is_written) {
       return;
     }
   }
-  global_.push_back({address, uint32_t(bytes), Space::kGlobal, is_written});
+  global_.push_back({address, uint32_t(bytes), Space::kGlobal, is_written, (global_.size() + 1) << 32});
 }
 
 void Memory::forget_all() {

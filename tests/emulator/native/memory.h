@@ -45,6 +45,8 @@ struct Region {
   uint32_t bytes = 0;
   Space space = Space::kGlobal;
   bool starts_written = true;
+  // Where the cache takes it to be, so that modelled times do not change with the host's allocator.
+  uint64_t address_on_card = 0;
   std::unique_ptr<History[], decltype(&free)> histories{nullptr, free};
   std::vector<std::array<History, 4>> byte_histories = {};
 
@@ -59,6 +61,7 @@ struct WarpAccess {
   const uint32_t* offsets;  // of each lane
   uint32_t bytes;
   bool needs_value;
+  bool is_uniform = false;  // whether all lanes have one offset
 };
 
 // Adds the access to the region's history. Throws a Fault if it races, or reads what nothing wrote.

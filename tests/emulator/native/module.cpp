@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "text.h"
@@ -12,13 +13,13 @@ void Library::load(const std::string& ptx) {
   const auto module = std::make_shared<Module>();
   std::istringstream lines(ptx);
   std::string* kernel_text = nullptr;
-  bool is_in_body = false;
+  int depth = 0;  // of braces
   for (std::string line; std::getline(lines, line);) {
     line.resize(std::min(line.size(), line.find("//")));
     if (kernel_text) {
       *kernel_text += line + "\n";
-      is_in_body |= line == "{";
-      if (is_in_body && line == "}") kernel_text = nullptr, is_in_body = false;
+      depth += std::ranges::count(line, '{') - std::ranges::count(line, '}');
+      if (!depth && contains(line, "}")) kernel_text = nullptr;
     } else if (const size_t at = line.find(".entry "); at != line.npos) {
       const std::string text = line.substr(at + sizeof ".entry"), name = demangled(split(text, "(")[0]);
       kernel_text = &(entries_[name] = {module, text + "\n", nullptr}).text;

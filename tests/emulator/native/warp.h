@@ -7,6 +7,10 @@
 
 #include "program.h"
 
+#ifdef __AVX512F__
+#include <immintrin.h>
+#endif
+
 #define EMULATOR_INLINE [[gnu::always_inline]] inline
 
 namespace emulator {
@@ -52,9 +56,17 @@ EMULATOR_INLINE void for_each_lane(Mask lanes, Visit visit) {
 
 template <typename Test>
 EMULATOR_INLINE Mask lanes_where(Test test) {
+#ifdef __AVX512F__
+  // The compiler does not see that one instruction gathers the bits of sixteen lanes.
+  Row passes;
+  for (int lane = 0; lane < kLanes; ++lane) passes.lanes[lane] = test(lane);
+  const __m512i low = _mm512_load_si512(passes.lanes), high = _mm512_load_si512(passes.lanes + 16);
+  return Mask(_mm512_test_epi32_mask(high, high)) << 16 | _mm512_test_epi32_mask(low, low);
+#else
   Mask lanes = 0;
   for (int lane = 0; lane < kLanes; ++lane) lanes |= kLaneBits[lane] & -Mask(test(lane));
   return lanes;
+#endif
 }
 
 EMULATOR_INLINE Mask true_lanes(const Row* predicate) {

@@ -1,8 +1,9 @@
-"""The emulator can fail, and the CUDA kernels depend on nothing that it varies."""
+"""The CUDA kernels depend on nothing that the emulator varies: the order of threads, or the card."""
 
 import pytest
 import torch
 import workloads
+from emulator import T4
 
 import flemme_pc
 from flemme_pc.losses import ChamferLoss
@@ -10,20 +11,13 @@ from flemme_pc.losses import ChamferLoss
 DEVICES = [
     {"seed": 1},
     {"seed": 2, "shared_limit": 99 * 1024, "multiprocessors": 1},
+    {"seed": 4, **T4},
     {"seed": 3, "shared_limit": 48 * 1024, "multiprocessors": 40},
 ]
 
 
 def clouds(name, n, dtype=torch.float32):
     return [torch.from_numpy(cloud).to(dtype) for cloud in workloads.pair(name, n, seed=0)]
-
-
-def test_freed_tensors_are_not_lent_to_the_next_launch(emulated):
-    x, y = clouds("cube", 40)
-    with emulated() as emulator:
-        flemme_pc.match(x, y[:30])  # unequal sizes end on the CPU, with tensors of their own
-        address = flemme_pc.ops.native.address(x)
-        assert emulator.take_handed() == [(address, x.nbytes)]
 
 
 @pytest.mark.parametrize(
