@@ -22,12 +22,12 @@ NATIVE_SOURCES := $(filter %.h %.cpp %.cu %.cuh,$(BUILD_INPUTS) $(shell find tes
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 SANITIZED_TESTS := $(addprefix tests/points/test_,random_cases.py *_contract.py auction_shortcuts.py) tests/sets/test_pairwise.py
 
-.PHONY: demo test sanitize lint benchmark gpu-model gpu-bundle gpu-check
+.PHONY: demo test sanitize lint benchmark gpu-model gpu-bundle gpu-check nvcc
 
 demo: .venv/installed-all
 	$(BIN)/flemme-pc demo $(ARGS)
 
-test: .venv/installed-dev
+test: .venv/installed-dev nvcc
 	$(BIN)/pytest $(ARGS)
 
 # Python is not built with the sanitizers, so their runtime is preloaded; it frees too little for a leak check.
@@ -47,7 +47,7 @@ lint: .venv/installed-dev
 benchmark: .venv/installed-benchmark
 	$(BIN)/python benchmarks/distances.py $(WITH_DATA) --json build/benchmarks.json $(ARGS)
 
-gpu-model: .venv/installed-dev
+gpu-model: .venv/installed-dev nvcc
 	$(BIN)/python benchmarks/gpu_model.py $(WITH_DATA) $(ARGS)
 
 gpu-bundle: .venv/installed-all
@@ -55,6 +55,10 @@ gpu-bundle: .venv/installed-all
 
 gpu-check:
 	$(PYTHON) tools/gpu_check.py $(ARGS)
+
+# The emulator runs what nvcc makes. This fetches one only if the machine has none.
+nvcc: | $(BIN)/pip
+	@$(BIN)/python tests/emulator/nvcc.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,37 +1,30 @@
-"""Finds nvcc, and builds the emulator and the PTX under build/."""
+"""Builds the emulator and the PTX under build/."""
 
 import functools
-import importlib.metadata
 import os
-import shutil
 import subprocess
 import sys
 import sysconfig
 import zlib
 from pathlib import Path
 
+from . import nvcc
+
 SOURCES = Path(__file__).resolve().parent / "native"
 ROOT = SOURCES.parents[2]
 
-
-@functools.cache
-def find_nvcc():
-    """The one that CUDACXX names, or the one on the PATH, or the one from PyPI; or None."""
-    found = shutil.which(os.getenv("CUDACXX", "nvcc"))
-    if found:
-        return Path(found)
-    try:
-        files = importlib.metadata.files("nvidia-cuda-nvcc")
-    except importlib.metadata.PackageNotFoundError:
-        return None
-    return next((Path(file.locate()) for file in files if file.name == "nvcc"), None)
+find_nvcc = functools.cache(nvcc.find)
 
 
 def why_unavailable():
     """None where the emulator can be built."""
     if sys.platform != "linux":
         return "the emulator runs on Linux only"
-    return None if find_nvcc() else "the emulator needs nvcc, which was not found"
+    return (
+        None
+        if find_nvcc()
+        else "the emulator needs nvcc 12 or later; `make test` fetches one where PyPI has it"
+    )
 
 
 def _folder():
