@@ -2,6 +2,7 @@
 
 import os
 from contextlib import nullcontext
+from functools import partial
 
 import emulator
 import pytest
@@ -24,27 +25,45 @@ def cuda():
     return torch.device("cuda")
 
 
+_CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
+_EMULATED_CARDS = {"emulated": emulator.H100, "emulated sm_75": emulator.T4}
+
+
 def _device_for(request):
-    with request.getfixturevalue("emulated")() if request.param == "emulated" else nullcontext():
+    card = _EMULATED_CARDS.get(request.param)
+    with request.getfixturevalue("emulated")(**card) if card else nullcontext():
         yield request.getfixturevalue("cuda") if request.param == "cuda" else torch.device("cpu")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.fixture(params=["cpu", "emulated", _CUDA])
 def device(request):
-    """Each real device."""
-    return request.getfixturevalue("cuda") if request.param == "cuda" else torch.device("cpu")
-
-
-@pytest.fixture(params=["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.cuda)])
-def backend(request):
     """The device to put tensors on. Under "emulated", CPU tensors go to the interpreted CUDA kernels."""
     yield from _device_for(request)
 
 
-@pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.cuda)])
-def gpu(request):
-    """The same without the CPU back end."""
+@pytest.fixture(params=["cpu", *_EMULATED_CARDS, _CUDA])
+def backend(request):
+    """`device`, and an old card too: for the kernels' contracts."""
     yield from _device_for(request)
+
+
+@pytest.fixture(params=["emulated", _CUDA])
+def gpu(request):
+    """`device` without the CPU back end."""
+    yield from _device_for(request)
+
+
+@pytest.fixture(params=["cpu", _CUDA])
+def real_device(request):
+    """`device` without the emulator."""
+    yield from _device_for(request)
+
+
+@pytest.fixture
+def without_race_checks(request):
+    """Speeds up a test on the emulator, which still checks bounds and alignment. Name it after the device."""
+    with request.getfixturevalue("emulated")(checks=False) if emulator.is_active() else nullcontext():
+        yield
 
 
 @pytest.fixture
@@ -53,6 +72,12 @@ def emulated():
     if reason := emulator.why_unavailable():
         (pytest.fail if os.getenv("CI") == "true" else pytest.skip)(reason)
     return emulator.emulated
+
+
+@pytest.fixture
+def as_here():
+    """Wraps a function for another process, so that it uses the emulator there if this test does."""
+    return lambda function: partial(emulator.run_emulated, function) if emulator.is_active() else function
 
 
 @pytest.fixture(params=_native.cpu_backends, ids=lambda backend: backend.name)

@@ -137,7 +137,7 @@ def test_the_seed_decides_the_order(run, kernel, blocks):
 )
 def test_an_unknown_instruction_is_an_error(emulated, statement):
     body = f"\t.reg .b32 %r<2>;\n\t.reg .pred %p<3>;\n\tret;\n\t{statement};"
-    with emulated() as emulator, pytest.raises(RuntimeError, match="unknown (instruction|operand)"):
+    with emulated() as emulator, pytest.raises(RuntimeError, match=r"unknown (instruction|operand)"):
         emulator.controls.load(90, f".entry unknown()\n{{\n{body}\n}}\n")
         emulator.launch("unknown")
 

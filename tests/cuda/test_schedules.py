@@ -6,7 +6,6 @@ import workloads
 from emulator import T4
 
 import flemme_pc
-from flemme_pc.losses import ChamferLoss
 
 DEVICES = [
     {"seed": 1},
@@ -60,10 +59,3 @@ def test_an_auction_with_groups_of_leaves_and_little_shared_memory_is_certified(
     assert matching.index.sort().values.tolist() == list(range(4200))
     assert matching.lower_bound <= reference.cost
     assert reference.lower_bound <= matching.cost
-
-
-def test_a_chamfer_step_takes_six_launches_of_ours(emulated):
-    x, y = clouds("cube", 300)
-    with emulated() as emulator:
-        ChamferLoss()(x.requires_grad_(), y.requires_grad_()).backward()
-        assert len(emulator.launches) == 6

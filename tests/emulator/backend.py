@@ -136,3 +136,18 @@ def emulated(*, seed=0, error=0, checks=True, **card):
         mock.patch.object(ops.native, "address", note_address),
     ):
         yield emulator
+
+
+def is_active():
+    return isinstance(ops.native.BACKENDS["cpu"], Emulator)
+
+
+def run_emulated(function, *arguments):
+    """For another process, which does not inherit an `emulated` context."""
+    with emulated():
+        return function(*arguments)
+
+
+def on_the_cpu():
+    """A context that leaves the emulator for a while, to get the CPU back end's answer."""
+    return mock.patch.dict(ops.native.BACKENDS, cpu=ops.native.CPU_BACKEND)

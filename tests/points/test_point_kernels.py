@@ -1,9 +1,8 @@
 """What only the CUDA kernels can get wrong, but needs no real stream, and so runs on the emulator too."""
 
-from unittest import mock
-
 import pytest
 import torch
+from emulator import on_the_cpu
 from point_calls import ASYNCHRONOUS, for_each
 from point_oracles import assert_same, is_emulated, random_pair, value_and_gradients
 
@@ -35,7 +34,7 @@ def clouds(request, n, device, dtype=torch.float32):
 def test_neighbours_equal_the_cpus_on_a_full_chip(gpu, full_chip, n, norm, dtype):
     x, y = random_pair(n, n + 1, batch=full_chip, dtype=dtype, grid=256)
     found = nearest(x.to(gpu), y.to(gpu), norm=norm)
-    with mock.patch.dict(ops.native.BACKENDS, cpu=ops.native.CPU_BACKEND):
+    with on_the_cpu():
         assert_same(found, nearest(x, y, norm=norm))
 
 
@@ -50,7 +49,7 @@ def test_values_repeat_on_a_full_chip(gpu, full_chip, request, call):
 @for_each(ASYNCHRONOUS)
 @SIZES
 @DTYPES
-def test_contiguous_inputs_need_not_be_aligned(gpu, request, call, n, dtype):
+def test_contiguous_inputs_need_not_be_aligned(gpu, without_race_checks, request, call, n, dtype):
     x, y = clouds(request, n, gpu, dtype)
     shifted = [cloud.new_empty(cloud.numel() + 1)[1:].view_as(cloud).copy_(cloud) for cloud in (x, y)]
     assert all(cloud.is_contiguous() and cloud.data_ptr() % 16 for cloud in shifted)

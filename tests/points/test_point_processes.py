@@ -11,7 +11,7 @@ import torch
 import torch.distributed as distributed
 import workloads
 from point_calls import CALLS, for_each, small_batch
-from point_oracles import assert_same, random_pair, tensors, value_and_gradients
+from point_oracles import assert_same, is_emulated, random_pair, tensors, value_and_gradients
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
@@ -42,8 +42,9 @@ def run_in_processes(method, function, *arguments):
 
 
 @for_each(CALLS)
-def test_eight_threads_at_once(device, call):
-    batches = [random_pair(600, batch=3, device=device, seed=seed) for seed in range(24)]
+def test_eight_threads_at_once(device, request, call):
+    n, count = (40, 8) if is_emulated(request) else (600, 24)
+    batches = [random_pair(n, batch=3, device=device, seed=seed) for seed in range(count)]
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda batch: value_and_gradients(call, *batch), batches))
     for batch, result in zip(batches, results, strict=True):
@@ -88,9 +89,11 @@ def weight_gradient_of_rank(device, rank, store):
 
 
 @pytest.mark.skipif(not distributed.is_available(), reason="torch was built without torch.distributed")
-def test_two_ranks_of_ddp_equal_one_large_batch(device, tmp_path):
+def test_two_ranks_of_ddp_equal_one_large_batch(device, as_here, tmp_path):
     store = (tmp_path / "store").as_uri()
-    gradients = run_in_processes("spawn", weight_gradient_of_rank, (device, 0, store), (device, 1, store))
+    gradients = run_in_processes(
+        "spawn", as_here(weight_gradient_of_rank), (device, 0, store), (device, 1, store)
+    )
     expected = torch.tensor(weight_gradient(device, [0, 1]))
     assert_same(torch.tensor(gradients), [expected] * 2, rounding=1e-4)
 

@@ -132,8 +132,9 @@ def test_deterministic_mode_gives_the_same_gradients(device, call, request):
 
 
 @pytest.mark.parametrize("function", [flemme_pc.chamfer_distance, flemme_pc.earth_movers_distance])
-def test_gradients_repeat_bit_for_bit_when_4096_points_share_a_partner(device, deterministic, function):
-    x, y = random_pair(4096, 2, device=device)
+def test_gradients_repeat_bit_for_bit_when_4096_points_share_a_partner(real_device, deterministic, function):
+    """Only a real CUDA tensor makes the gradient avoid atomics."""
+    x, y = random_pair(4096, 2, device=real_device)
     y[1] += 100
     first = value_and_gradients(function, x, y)
     for _ in range(19):

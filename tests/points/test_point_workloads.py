@@ -75,7 +75,8 @@ def test_emd_of_unequal_sizes_converges_around_the_exact_value(device, name, n, 
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(("n", "m"), [(2048, 2048), (1000, 733)])
-def test_the_emd_metric_is_exact(device, name, n, m):
+def test_the_emd_metric_is_exact(device, request, name, n, m):
+    n, m = (200, 200) if is_emulated(request) and n == m else (n, m)
     clouds, exact = solved(name, n, m, None)
     assert_allclose(EMD()(*tensors(clouds, device)), exact, rtol=1e-6, atol=1e-12 * np.ptp(clouds[1]))
 

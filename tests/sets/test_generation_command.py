@@ -114,10 +114,11 @@ def test_errors_are_one_line(capsys, arguments, cause):
 
 
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="torch lacks torch.distributed")
-def test_under_torchrun(capsys, device):
+def test_under_torchrun(capsys, real_device):
+    """The command starts its own processes, which the emulator cannot follow."""
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
-    options = ["--json", f"--device={device}"]
+    options = ["--json", f"--device={real_device}"]
     command = [sys.executable, *torchrun, "-m", "flemme_pc", "generation", "generated.npy", "reference"]
     finished = subprocess.run([*command, *options], capture_output=True, text=True, timeout=120)
     assert finished.returncode == 0, finished.stderr

@@ -52,14 +52,14 @@ def run_rank(device, backend, rank, ranks, store):
         distributed.destroy_process_group()
 
 
-def run_ranks(device, backend, ranks, folder):
+def run_ranks(run, device, backend, ranks, folder):
     arguments = [(device, backend, rank, ranks, (folder / "store").as_uri()) for rank in range(ranks)]
     with multiprocessing.get_context("spawn").Pool(ranks) as pool:
-        return pool.starmap_async(run_rank, arguments, chunksize=1).get(PATIENCE)
+        return pool.starmap_async(run, arguments, chunksize=1).get(PATIENCE)
 
 
-def test_two_ranks_share_the_work_and_equal_one_process(device, tmp_path):
-    (first, first_share), (second, second_share) = run_ranks(device, "gloo", 2, tmp_path)
+def test_two_ranks_share_the_work_and_equal_one_process(device, as_here, tmp_path):
+    (first, first_share), (second, second_share) = run_ranks(as_here(run_rank), device, "gloo", 2, tmp_path)
     expected, auctions = results(device)
     assert first == second == expected
     assert first_share + second_share == auctions and second_share > 0.45 * auctions
@@ -70,4 +70,4 @@ def test_results_travel_by_nccl(cuda, tmp_path):
     """NCCL allows one rank to a card."""
     if not distributed.is_nccl_available():
         pytest.skip("torch lacks NCCL")
-    assert run_ranks(cuda, "nccl", 1, tmp_path) == [results(cuda)]
+    assert run_ranks(run_rank, cuda, "nccl", 1, tmp_path) == [results(cuda)]
