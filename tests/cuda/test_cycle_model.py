@@ -77,6 +77,11 @@ def test_blocks_share_two_multiprocessors(count, resident, cycles):
     assert timing.grid_cycles(blocks, 128, resident, multiprocessors=2) == cycles
 
 
+def test_other_blocks_hide_all_but_the_last_latency():
+    blocks = [BlockTime(lower=100, latency=100, issue=40, memory_issue=10)] * 100
+    assert timing.grid_cycles(blocks, 128, 4, multiprocessors=1) == (4000, 4100)
+
+
 def test_a_launch_is_never_faster_than_its_slowest_block():
     blocks = [BlockTime(30, 30, 1, 0)] * 500 + [BlockTime(9000, 8000, 5000, 0)]
     lower, upper = timing.grid_cycles(blocks, 32, 32, multiprocessors=132)

@@ -47,26 +47,27 @@ def resident_blocks(threads, shared, registers):
 def grid_cycles(blocks, threads, resident, multiprocessors):
     """The lower and the upper figure for blocks with the given `BlockTime`s.
 
-    Each block takes the first place that falls free. Blocks on one multiprocessor overlap in their latency,
-    but their issue times add up. A multiprocessor takes at least the larger of the two, and at most the sum.
+    Each block takes the first place that falls free, and is never faster than it would be alone. The issue
+    times of a multiprocessor's blocks add up. In the upper figure, a block's latency comes on top of that sum.
     """
     # Blocks of fewer warps than there are schedulers issue side by side.
     scheduler_share = min(1, math.ceil(threads / 32) / _SCHEDULERS)
-    places = [(0.0, place) for place in range(min(len(blocks), resident * multiprocessors))]
-    latencies = [0.0] * len(places)
-    issued_by, issues = [0.0] * multiprocessors, [0.0] * multiprocessors
-    slowest = 0.0
-    for lower, latency, issue, memory_issue in blocks:
-        start, place = places[0]
-        home, occupied = place % multiprocessors, max(memory_issue, issue * scheduler_share)
-        issued_by[home] = max(issued_by[home], start) + occupied
-        heapq.heapreplace(places, (max(start + lower, issued_by[home]), place))
-        latencies[place] += latency
-        issues[home] += occupied
-        slowest = max(slowest, latency + issue)
-    lower = max(places)[0]
-    upper = max(latency + issues[place % multiprocessors] for place, latency in enumerate(latencies))
-    return lower, max(lower, upper, slowest)
+
+    def last_finish(is_upper):
+        places = [(0.0, place) for place in range(min(len(blocks), resident * multiprocessors))]
+        issued_by = [0.0] * multiprocessors
+        for lower, latency, issue, memory_issue in blocks:
+            start, place = places[0]
+            home = place % multiprocessors
+            issued_by[home] = max(issued_by[home], start) + max(memory_issue, issue * scheduler_share)
+            if is_upper:
+                finish = max(start + issue, issued_by[home]) + latency
+            else:
+                finish = max(start + lower, issued_by[home])
+            heapq.heapreplace(places, (finish, place))
+        return max(places)[0]
+
+    return last_finish(is_upper=False), last_finish(is_upper=True)
 
 
 def seconds(launch, multiprocessors):
