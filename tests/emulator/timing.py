@@ -48,7 +48,7 @@ def grid_cycles(blocks, threads, resident, multiprocessors):
     """The lower and the upper figure for blocks with the given `BlockTime`s.
 
     Each block takes the first place that falls free, and is never faster than it would be alone. The issue
-    times of a multiprocessor's blocks add up. In the upper figure, a block's latency comes on top of that sum.
+    times of a multiprocessor's blocks add up. The upper figure puts a block's latency on top of that sum.
     """
     # Blocks of fewer warps than there are schedulers issue side by side.
     scheduler_share = min(1, math.ceil(threads / 32) / _SCHEDULERS)
