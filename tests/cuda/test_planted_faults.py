@@ -133,6 +133,7 @@ def test_the_seed_decides_the_order(run, kernel, blocks):
         "bar.sync 1, 32",
         "setp.eq.s32 %p1|%p2, %r1, 0",
         "mov.u32 %r1, %clock",
+        "mov.u32 %r1, %r1+4",
     ],
 )
 def test_an_unknown_instruction_is_an_error(emulated, statement):

@@ -33,7 +33,7 @@ SAMPLE(multiply_add_wide, int, int64_t, [&] {
   asm("mad.wide.s32 %0, %1, %2, 7;" : "=l"(sum) : "r"(a), "r"(b));
   return sum;
 }())
-SAMPLE(signed_bytes, int8_t, int64_t, a* b)
+SAMPLE(signed_bytes, int8_t, int64_t, int(a) * b)
 SAMPLE(least_half, uint16_t, uint16_t, min(a, b))
 SAMPLE(shift_right, int, int, PTX("shr.s32 %0, %1, 40;") ^ a >> (b & 31))
 SAMPLE(funnel_shift, unsigned, unsigned, __funnelshift_l(a, b, b))

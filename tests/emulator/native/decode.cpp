@@ -103,7 +103,9 @@ class Decoder {
     // A barrier for only some of a block's threads has one more operand, their number.
     const bool is_partial_barrier =
         instruction.flow == Flow::kBarrier && words.size() != (instruction.result_count ? 3 : 1);
-    if (has_stray_result || is_partial_barrier || words.size() > Instruction::kMostOperands) {
+    const bool has_stray_offset = contains(statement, "+") && !contains(statement, "[");
+    if (has_stray_result || has_stray_offset || is_partial_barrier ||
+        words.size() > Instruction::kMostOperands) {
       throw std::runtime_error("unknown instruction " + statement);
     }
     std::string target;
