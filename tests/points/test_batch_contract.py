@@ -211,10 +211,8 @@ def test_an_empty_batch(backend, function):
 
 @DTYPES
 @SEARCHES
-def test_more_samples_than_a_grid_axis_holds(device, without_race_checks, request, dtype, search):
-    # The emulator takes a block at a time, so it gets the whole batch in the cheapest case only.
-    is_cheapest = search is nearest and dtype is torch.float32
-    batch = 66_000 if is_cheapest or not is_emulated(request) else 140
+def test_more_samples_than_a_grid_axis_holds(device, request, dtype, search):
+    batch = 140 if is_emulated(request) else 66_000
     x, _ = random_pair(3, batch=batch, device=device, dtype=dtype)
     assert (search(x, x.roll(1, 1) + 1e-6).index == torch.tensor([1, 2, 0], device=device)).all()
     expected = torch.full((batch,), 3e-8, device=device, dtype=dtype)
