@@ -11,12 +11,12 @@ from emulator.launches import BlockTime
 
 @pytest.fixture
 def block_time(emulated):
-    def block_time(statements, threads=32):
+    def block_time(statements, threads=32, **launch):
         registers = "\t.reg .f32 %f<9>;\n\t.reg .b64 %rd<9>;\n\t.reg .pred %p<2>;"
         with emulated() as emulator:
             header = ".entry timed(\n\t.param .u64 numbers\n)"
             emulator.controls.load(90, f"{header}\n{{\n{registers}\n{statements}\n}}\n")
-            assert emulator.launch("timed", torch.zeros(64), threads=threads) == 0
+            assert emulator.launch("timed", torch.zeros(64), threads=threads, **launch) == 0
             return BlockTime(*emulator.launches[0].blocks[0])
 
     return block_time
@@ -48,6 +48,14 @@ def test_a_barrier_waits_for_the_slowest_warp(block_time):
     slow = "sqrt.rn.f32 %f1, %f1; add.f32 %f1, %f1, %f1;"
     time = block_time(f"{only_first_warp} {slow} meet: bar.sync 0;", threads=64)
     assert time.latency == pytest.approx(6 + 5 + 55 + 1 + 30 + END)
+
+
+def test_a_clusters_barrier_waits_for_the_slowest_block_and_empties_l1(block_time):
+    load = "ld.param.u64 %rd1, [numbers]; ld.global.u64 %rd2, [%rd1]; add.s64 %rd1, %rd1, %rd2;"
+    only_second_block = "setp.eq.u32 %p1, %cluster_ctarank, 0; @%p1 bra meet;"
+    statements = f"{only_second_block} {load} meet: barrier.cluster.arrive; barrier.cluster.wait; {load}"
+    time = block_time(statements, blocks=2, cluster=2)
+    assert time.latency == pytest.approx(6 + 5 + 270 + 1 + 30 + 200 + 270 + END, abs=1)
 
 
 @pytest.mark.parametrize(

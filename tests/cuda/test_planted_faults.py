@@ -42,7 +42,7 @@ SOUND = {
     "barrier_after_some_have_returned": torch.cat([NUMBERS[:40].flip(0), NUMBERS[40:]]),
 }
 SEEDS = pytest.mark.parametrize("seed", range(4))
-INVALID_VALUE, INVALID_CONFIGURATION = 1, 9
+INVALID_VALUE, INVALID_CONFIGURATION, INVALID_CLUSTER_SIZE = 1, 9, 912
 
 
 @pytest.fixture
@@ -76,6 +76,17 @@ def test_blocks_race_but_launches_do_not(run, seed):
         run("reverse", seed=seed, blocks=2)
 
 
+@SEEDS
+def test_a_clusters_barrier_orders_its_own_blocks_alone(run, seed):
+    assert torch.equal(run("exchange_in_a_cluster", seed=seed, blocks=2, cluster=2), 2 * (NUMBERS + 1))
+    with pytest.raises(RuntimeError, match=f"global memory {RACE}"):
+        run("race_in_a_cluster", seed=seed, blocks=2, cluster=2)
+    with pytest.raises(RuntimeError, match=f"global memory {RACE}"):
+        run("exchange_in_a_cluster", seed=seed, blocks=4, cluster=2)
+    with pytest.raises(RuntimeError, match="blocks of a cluster meet in different barriers"):
+        run("blocks_in_different_barriers", seed=seed, blocks=2, cluster=2)
+
+
 def test_shared_memory_does_not_outlast_its_block(run):
     with pytest.raises(RuntimeError, match="shared memory is of a value that nothing wrote"):
         run("read_what_another_block_left_in_shared", blocks=2)
@@ -100,6 +111,8 @@ def test_without_checks_races_pass_but_bounds_hold(run):
         ("reverse", {"threads": 1025}, INVALID_CONFIGURATION),
         ("reverse", {"blocks": 0}, INVALID_CONFIGURATION),
         ("reverse", {"blocks": 2**31}, INVALID_CONFIGURATION),
+        ("reverse", {"blocks": 3, "cluster": 2}, INVALID_CLUSTER_SIZE),
+        ("reverse", {"blocks": 9, "cluster": 9}, INVALID_CLUSTER_SIZE),
     ],
 )
 def test_a_launch_beyond_the_limits_fails(emulated, kernel, launch, error):
@@ -131,6 +144,7 @@ def test_the_seed_decides_the_order(run, kernel, blocks):
         "vabsdiff.s32.s32.s32 %r1, %r1, %r1",
         "add.sat.s32 %r1, %r1, %r1",
         "bar.sync 1, 32",
+        "barrier.cluster.wait",
         "setp.eq.s32 %p1|%p2, %r1, 0",
         "mov.u32 %r1, %clock",
         "mov.u32 %r1, %r1+4",

@@ -96,13 +96,14 @@ class Emulator:
         with self._lending(self.take_handed()):
             return method(pairs, (threads, stream, workspace), *rest)
 
-    def launch(self, kernels, *tensors, blocks=1, threads=64, shared=0, is_workspace=False):
+    def launch(self, kernels, *tensors, blocks=1, threads=64, cluster=1, shared=0, is_workspace=False):
         """Runs test kernels in turn, named with spaces between. Returns the last one's cudaError_t."""
         _load_samples()
         addresses = [tensor.data_ptr() for tensor in tensors]
         with self._lending([(tensor.data_ptr(), tensor.nbytes) for tensor in tensors], not is_workspace):
             return [
-                self.controls.launch(name, blocks, threads, shared, addresses) for name in kernels.split()
+                self.controls.launch(name, blocks, threads, cluster, shared, addresses)
+                for name in kernels.split()
             ][-1]
 
 

@@ -102,6 +102,37 @@ KERNEL(race_of_a_read_with_an_atomic) { staged[own()] = own() ? atomicAdd(number
 KERNEL(write_neighbouring_halves) { reinterpret_cast<short*>(numbers)[own()] = own(); }
 KERNEL(write_neighbouring_bytes) { reinterpret_cast<char*>(numbers)[own()] = own(); }
 
+// Clusters. Each block adds one to the half of the numbers that its rank names, and then doubles the other
+// half.
+
+__device__ void cluster_barrier() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+__device__ void swap_halves(int* numbers, void (*barrier)()) {
+  int rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  staged[own()] = 1 + rank;
+  if (own() / 32 == rank) numbers[own()] += 1;
+  barrier();
+  if (own() / 32 != rank) numbers[own()] *= 2 * staged[mirror()] / (1 + rank);
+}
+
+KERNEL(exchange_in_a_cluster) { swap_halves(numbers, cluster_barrier); }
+KERNEL(race_in_a_cluster) {
+  swap_halves(numbers, [] { __syncthreads(); });
+}
+
+KERNEL(blocks_in_different_barriers) {
+  if (blockIdx.x) {
+    cluster_barrier();
+    numbers[own()] = 0;
+  } else {
+    staged[own()] = numbers[own()];
+    asm volatile("barrier.cluster.arrive;\n barrier.cluster.wait;" ::: "memory");
+  }
+}
+
 // Barriers and masks.
 
 KERNEL(deadlock) {

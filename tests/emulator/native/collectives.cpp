@@ -138,6 +138,7 @@ void define_collectives(InstructionTable& t) {
   t["redux.sync.xor.u32"] = reduction<uint32_t, 0>([](uint32_t a, uint32_t b) { return a ^ b; });
 
   t["bar.warp.sync"] = {synchronise_warp, 0, Flow::kCollective};
+  t["barrier.cluster.wait"] = {nullptr, 0, Flow::kBarrier};
   for (const std::string name : {"bar", "barrier"}) {
     t[name + ".sync"] = {nullptr, 0, Flow::kBarrier};
     t[name + ".red.popc.u32"] = voting_barrier([](int votes, int) { return votes; });

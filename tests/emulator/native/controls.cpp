@@ -39,14 +39,14 @@ py::list take_launches() {
 }
 
 // Each argument is a pointer. They are laid out as a struct of them would be.
-int launch(const std::string& name, uint32_t blocks, uint32_t threads, size_t shared,
+int launch(const std::string& name, uint32_t blocks, uint32_t threads, int cluster_size, size_t shared,
            std::vector<int64_t> values) {
   std::vector<void*> arguments;
   for (int64_t& value : values) arguments.push_back(&value);
   if (library(machine().settings.architecture).kernel(name).parameters.size() > values.size()) {
     throw py::value_error("too few arguments");
   }
-  return launch_by_name(name, {blocks}, {threads}, shared, arguments.data());
+  return launch_by_name(name, {blocks}, {threads}, cluster_size, shared, arguments.data());
 }
 
 }  // namespace

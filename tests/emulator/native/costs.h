@@ -10,6 +10,7 @@ namespace emulator {
 inline constexpr int kSchedulers = 4;
 
 inline constexpr Ticks kBranchTaken = cycles(10), kBranchNotTaken = cycles(5), kBarrier = cycles(30);
+inline constexpr Ticks kClusterBarrier = cycles(200);  // on top of kBarrier
 inline constexpr Ticks kSharedLatency = cycles(25), kGenericSharedLatency = cycles(32);
 inline constexpr Ticks kL1Latency = cycles(35), kL2Latency = cycles(270);
 inline constexpr Ticks kSharedAtomic = cycles(50), kGenericSharedAtomic = cycles(150),
@@ -37,6 +38,8 @@ class L1Cache {
     }
     lines_.assign((256 - shared_kilobytes) * 1024 / kLineBytes, 0);
   }
+
+  void clear() { std::fill(lines_.begin(), lines_.end(), 0); }
 
   // Only loads bring a line in.
   Ticks latency(uint64_t line, bool is_load) {

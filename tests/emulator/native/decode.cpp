@@ -1,4 +1,6 @@
 // Reads the statements of one kernel.
+#include <utility>
+
 #include <algorithm>
 
 #include "instructions.h"
@@ -10,7 +12,7 @@ namespace {
 
 constexpr char kBlanks[] = " \t\n";
 // How many of the calls that led to an instruction are named in its source line.
-constexpr size_t kCallsShown = 3;
+constexpr size_t kCallsShown = 5;
 
 class Decoder {
  public:
@@ -97,12 +99,19 @@ class Decoder {
       opcode.replace(0, 3, statement.find('{') < statement.find(',') ? "unpack" : "pack");
     }
     if (opcode.starts_with("shfl") && !contains(statement, "|")) words.insert(words.begin() + 1, "_");
+    // The two halves of a cluster's barrier are run as one, so nothing may come between them.
+    instruction.is_cluster_barrier = opcode == "barrier.cluster.wait";
+    if (instruction.is_cluster_barrier != std::exchange(has_arrived_, opcode == "barrier.cluster.arrive")) {
+      throw std::runtime_error("unknown instruction " + statement +
+                               ": a cluster must wait as soon as it arrives");
+    }
+    if (has_arrived_) return;
     look_up(opcode, instruction);
 
     const bool has_stray_result = contains(statement, "|") && instruction.result_count < 2;
     // A barrier for only some of a block's threads has one more operand, their number.
     const bool is_partial_barrier =
-        instruction.flow == Flow::kBarrier && words.size() != (instruction.result_count ? 3 : 1);
+        instruction.flow == Flow::kBarrier && words.size() > (instruction.result_count ? 3 : 1);
     const bool has_stray_offset = contains(statement, "+") && !contains(statement, "[");
     if (has_stray_result || has_stray_offset || is_partial_barrier ||
         words.size() > Instruction::kMostOperands) {
@@ -174,6 +183,7 @@ class Decoder {
   std::map<int, std::string> targets_;                             // of each branch
   std::map<std::string, std::vector<std::string>> calls_at_;       // innermost first
   std::string source_line_;
+  bool has_arrived_ = false;  // at a cluster's barrier
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The emulated card: it runs a launch one block at a time, and a block one warp at a time.
+// The emulated card: it runs a launch one cluster at a time, a cluster's blocks in turns, and a block one
+// warp at a time. In an ordinary launch each block is a cluster of its own.
 #pragma once
 
 #include <random>
@@ -53,25 +54,37 @@ class Machine {
   int barrier_votes = 0, barrier_voters = 0;  // at the barrier that is being released
 
   // `arguments` holds the address of each. Throws if the kernel does anything wrong.
-  void launch(Kernel& kernel, Extent grid, Extent block, uint32_t dynamic_shared, void** arguments);
+  void launch(Kernel& kernel, Extent grid, Extent block, int cluster_size, uint32_t dynamic_shared,
+              void** arguments);
   void set_bytes(void* address, int byte, size_t count);
   void forget_memory();
 
   const Kernel& kernel() const { return *kernel_; }
 
  private:
-  void prepare_warps(uint32_t threads);
-  void start_block(Position position);
-  void run_block();
-  const Instruction* run_to_barrier();
-  void account_for_interval(const Instruction* barrier);
-  void release(const Instruction& barrier);
+  struct Block {
+    uint32_t index = 0;
+    std::vector<Warp> warps;
+    std::vector<Row> registers;
+    std::vector<Ticks> ready;
+    L1Cache* cache = nullptr;
+    // Of its present turn.
+    std::vector<std::pair<int, BlockTime>> intervals;  // each with the number of the barrier that ends it
+    const Instruction* stop = nullptr;                 // the cluster's barrier at which it waits, if any
+  };
+
+  void prepare_warps(Block& block, uint32_t threads);
+  void start_block(Block& block, Position position);
+  void run_cluster();
+  void take_turn(Block& block);
+  const Instruction* run_to_barrier(Block& block);
+  BlockTime time_of_interval(const Block& block);
+  void account_for_turns();
+  void release(Block& block, const Instruction& barrier);
 
   const Kernel* kernel_ = nullptr;
-  uint32_t block_index_ = 0;
-  std::vector<Warp> warps_;
-  std::vector<Row> registers_;
-  std::vector<Ticks> ready_;
+  Block blocks_[kMostBlocksInCluster];
+  std::vector<Block*> cluster_;
   std::vector<L1Cache> caches_;
   std::vector<Warp*> runnable_;
   Ticks now_ = 0;

@@ -23,7 +23,9 @@ struct Observer {
 
   EMULATOR_INLINE bool comes_after(const Accesses& earlier) const {
     if (earlier.time < start) return true;
-    if (earlier.time < clock.block_start || earlier.warp == Accesses::kManyBlocks) return false;
+    if (earlier.time < clock.cluster_start || earlier.warp == Accesses::kManyClusters) return false;
+    if (earlier.time < clock.cluster_barrier) return true;
+    if (earlier.time < clock.turn_start || earlier.warp == Accesses::kManyBlocks) return false;
     if (earlier.time < clock.block_barrier) return true;
     if (earlier.warp != warp) return false;
     if (earlier.time < clock.warp_barrier[warp]) return true;
@@ -41,8 +43,11 @@ struct Observer {
       accesses = {clock.now, lanes, warp};
       return;
     }
-    const bool spans_blocks = accesses.time < clock.block_start || accesses.warp == Accesses::kManyBlocks;
-    const int warps = spans_blocks            ? Accesses::kManyBlocks
+    const bool spans_clusters =
+        accesses.time < clock.cluster_start || accesses.warp == Accesses::kManyClusters;
+    const bool spans_blocks = accesses.time < clock.turn_start || accesses.warp == Accesses::kManyBlocks;
+    const int warps = spans_clusters          ? Accesses::kManyClusters
+                      : spans_blocks          ? Accesses::kManyBlocks
                       : accesses.warp == warp ? warp
                                               : Accesses::kManyWarps;
     accesses = {clock.now, accesses.lanes | lanes, warps};
@@ -109,8 +114,8 @@ void record(Region& region, const WarpAccess& access, const Clock& clock) {
     const size_t words = (is_shared ? Memory::kMostSharedBytes : region.bytes) / kWordBytes + 1;
     region.histories.reset(static_cast<History*>(calloc(words, sizeof(History))));
   }
-  const uint32_t born = is_shared ? clock.block_start : region.starts_written ? 0 : 1;
-  const uint32_t start = is_shared ? clock.block_start : clock.launch_start;
+  const uint32_t born = is_shared ? clock.cluster_start : region.starts_written ? 0 : 1;
+  const uint32_t start = is_shared ? clock.cluster_start : clock.launch_start;
   if (access.kind != Access::kRead) {
     record_lanes(region, access, {clock, start, access.warp, 0}, born, access.kind);
   } else {
@@ -152,10 +157,14 @@ void Memory::forget_all() {
   shared_ = {};
 }
 
-void Memory::start_launch(const Kernel& kernel, uint32_t threads, uint32_t shared_bytes) {
-  shared_.begin = uintptr_t(shared_storage_.data());
-  shared_.bytes = shared_bytes;
-  shared_.space = Space::kShared;
+void Memory::start_launch(const Kernel& kernel, uint32_t threads, uint32_t shared_bytes, int cluster_size) {
+  for (rank_ = cluster_size; rank_--;) {
+    shared().begin = uintptr_t(shared_storage_.data()) + rank_ * kMostSharedBytes;
+    shared().bytes = shared_bytes;
+    shared().space = Space::kShared;
+  }
+  enter_block(0);
+  local_bytes_of_block_ = threads * kernel.local_bytes;
   of_launch_.clear();
   const Span last = kernel.parameters.empty() ? Span{0, 0} : kernel.parameters.back();
   of_launch_.push_back(
@@ -164,11 +173,11 @@ void Memory::start_launch(const Kernel& kernel, uint32_t threads, uint32_t share
     of_launch_.push_back({uintptr_t(table.storage.data()), uint32_t(table.bytes), Space::kConstant});
   }
   if (kernel.local_bytes) {
-    local_storage_.resize(threads * kernel.local_bytes / sizeof(Row) + 1);
-    of_launch_.push_back({local_frames(), threads * kernel.local_bytes, Space::kLocal});
+    local_storage_.resize(cluster_size * local_bytes_of_block_ / sizeof(Row) + 1);
+    of_launch_.push_back({local_frames(), cluster_size * local_bytes_of_block_, Space::kLocal});
   }
 }
 
-void Memory::poison_shared() { poison(shared_.begin, shared_.bytes); }
+void Memory::poison_shared() { poison(shared().begin, shared().bytes); }
 
 }  // namespace emulator

@@ -13,21 +13,27 @@ namespace emulator {
 enum class Space { kGeneric, kGlobal, kShared, kLocal, kConstant };
 enum class Access { kRead, kWrite, kAtomic };
 
-// When the threads of the running block last synchronised. It ticks at each of these events.
+inline constexpr int kMostBlocksInCluster = 16;
+
+// When the threads of the running block last synchronised. It ticks at each of these events. The blocks of a
+// cluster take turns, each running to the cluster's next barrier.
 struct Clock {
-  uint32_t now = 0, launch_start = 0, block_start = 0, block_barrier = 0;
+  uint32_t now = 0, launch_start = 0, cluster_start = 0, cluster_barrier = 0, turn_start = 0,
+           block_barrier = 0;
   uint32_t warp_barrier[kLanes] = {};
   uint32_t lanes_met[kLanes][kLanes][kLanes] = {};  // by warp, lane and lane: in a barrier of part of a warp
 
-  void start_launch() { launch_start = block_start = ++now; }
-  void start_block() { block_start = ++now; }
+  void start_launch() { launch_start = cluster_start = turn_start = ++now; }
+  void start_cluster() { cluster_start = ++now; }
+  void start_turn() { turn_start = ++now; }
+  void synchronise_cluster() { cluster_barrier = ++now; }
   void synchronise_block() { block_barrier = ++now; }
   void synchronise_lanes(int warp, Mask lanes, Mask live);
 };
 
 // The accesses of one kind since they were last all ordered: when the latest was, and who made them.
 struct Accesses {
-  static constexpr int kManyWarps = -1, kManyBlocks = -2;
+  static constexpr int kManyWarps = -1, kManyBlocks = -2, kManyClusters = -3;
 
   uint32_t time;
   Mask lanes;
@@ -81,15 +87,17 @@ class Memory {
   void forget_all();
 
   // Sets up the memory that belongs to a launch: parameters, constant tables, local frames and shared memory.
-  void start_launch(const Kernel& kernel, uint32_t threads, uint32_t shared_bytes);
+  void start_launch(const Kernel& kernel, uint32_t threads, uint32_t shared_bytes, int cluster_size);
+  // Chooses whose shared memory and local frames the next accesses see.
+  void enter_block(int rank_in_cluster) { rank_ = rank_in_cluster; }
   void poison_shared();
 
-  Region& shared() { return shared_; }
-  uintptr_t shared_window() const { return shared_.begin - kSharedOrigin; }
-  uintptr_t local_frames() const { return uintptr_t(local_storage_.data()); }
+  Region& shared() { return shared_[rank_]; }
+  uintptr_t shared_window() const { return shared_[rank_].begin - kSharedOrigin; }
+  uintptr_t local_frames() const { return uintptr_t(local_storage_.data()) + rank_ * local_bytes_of_block_; }
 
   Region* find(uintptr_t address) {
-    if (shared_.holds(address)) return &shared_;
+    if (shared().holds(address)) return &shared();
     for (auto* regions : {&of_launch_, &global_}) {
       for (Region& region : *regions) {
         if (region.holds(address)) return &region;
@@ -100,8 +108,10 @@ class Memory {
 
  private:
   std::vector<Region> global_, of_launch_;
-  Region shared_;
-  std::vector<Row> shared_storage_{kMostSharedBytes / sizeof(Row)}, local_storage_;
+  std::array<Region, kMostBlocksInCluster> shared_;
+  std::vector<Row> shared_storage_{kMostBlocksInCluster * kMostSharedBytes / sizeof(Row)}, local_storage_;
+  uint32_t local_bytes_of_block_ = 0;
+  int rank_ = 0;
 };
 
 }  // namespace emulator

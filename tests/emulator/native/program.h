@@ -60,6 +60,7 @@ struct Instruction {
   bool is_guarded = false, is_guard_negated = false;
   bool flushes_subnormals = false;
   bool is_volatile = false;
+  bool is_cluster_barrier = false;
   // Added to an address; or a branch's target, an indexed branch's table, or a barrier's number.
   int32_t immediate = 0;
 };
@@ -73,6 +74,7 @@ struct Extent {
 // Where a warp is in its launch.
 struct Position {
   Extent grid, block;
+  uint32_t cluster_size;  // in blocks, along x
   uint32_t block_index, first_thread;
   uint64_t local_memory, local_bytes;  // the block's frames, and the size of each
 };

@@ -11,7 +11,9 @@
 namespace emulator {
 namespace {
 
-constexpr int kDefaultSharedLimit = 48 * 1024;
+constexpr int kDefaultSharedLimit = 48 * 1024, kPortableClusterSize = 8;
+// A cluster must fit in one group of multiprocessors. An H100's groups have up to 18, and differ by the card.
+constexpr int kMultiprocessorsInGroup = 16;
 
 // By the address of the host's stub. It is filled before this file's globals exist.
 std::map<const void*, std::string>& kernel_names() {
@@ -20,6 +22,7 @@ std::map<const void*, std::string>& kernel_names() {
 }
 
 std::map<std::string, size_t> allowed_dynamic_shared;
+std::map<std::string, bool> allowed_large_clusters;
 cudaError_t last_error = cudaSuccess;
 
 const Settings& settings() { return machine().settings; }
@@ -44,6 +47,22 @@ size_t dynamic_shared_limit(const std::string& name) {
   return kDefaultSharedLimit - kernel_named(name).static_shared;
 }
 
+bool allows_cluster(const std::string& name, int size) {
+  const int most = allowed_large_clusters[name] ? kMostBlocksInCluster : kPortableClusterSize;
+  return size >= 1 &&
+         size <= (settings().architecture >= 90 ? std::min(most, settings().multiprocessors) : 1);
+}
+
+int cluster_size_in(const cudaLaunchConfig_t& configuration) {
+  if (!configuration.numAttrs) return 1;
+  const cudaLaunchAttribute& attribute = configuration.attrs[0];
+  if (configuration.numAttrs > 1 || attribute.id != cudaLaunchAttributeClusterDimension ||
+      attribute.val.clusterDim.y * attribute.val.clusterDim.z != 1) {
+    throw std::runtime_error("the emulator knows no launch attribute but a cluster's size along x");
+  }
+  return attribute.val.clusterDim.x;
+}
+
 struct Configuration {
   dim3 grid, block;
   size_t shared;
@@ -52,8 +71,8 @@ struct Configuration {
 
 }  // namespace
 
-int launch_by_name(const std::string& name, Extent grid, Extent block, size_t dynamic_shared,
-                   void** arguments) {
+int launch_by_name(const std::string& name, Extent grid, Extent block, int cluster_size,
+                   size_t dynamic_shared, void** arguments) {
   return attempt([&] {
     Kernel& kernel = kernel_named(name);
     const bool fits_grid = grid.count() && grid.x <= INT32_MAX && grid.y <= 65535 && grid.z <= 65535;
@@ -62,13 +81,15 @@ int launch_by_name(const std::string& name, Extent grid, Extent block, size_t dy
     if (block.count() > kernel.most_threads || dynamic_shared > dynamic_shared_limit(name)) {
       return cudaErrorInvalidValue;
     }
-    machine().launch(kernel, grid, block, dynamic_shared, arguments);
+    if (!allows_cluster(name, cluster_size) || grid.x % cluster_size) return cudaErrorInvalidClusterSize;
+    machine().launch(kernel, grid, block, cluster_size, dynamic_shared, arguments);
     return cudaSuccess;
   });
 }
 
 void reset_runtime() {
   allowed_dynamic_shared.clear();
+  allowed_large_clusters.clear();
   last_error = cudaSuccess;
 }
 
@@ -81,7 +102,26 @@ extern "C" {
 cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared,
                              cudaStream_t) {
   return cudaError_t(launch_by_name(kernel_names().at(stub), {grid.x, grid.y, grid.z},
-                                    {block.x, block.y, block.z}, shared, arguments));
+                                    {block.x, block.y, block.z}, 1, shared, arguments));
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* configuration, const void* stub, void** arguments) {
+  const dim3 grid = configuration->gridDim, block = configuration->blockDim;
+  return cudaError_t(launch_by_name(kernel_names().at(stub), {grid.x, grid.y, grid.z},
+                                    {block.x, block.y, block.z}, cluster_size_in(*configuration),
+                                    configuration->dynamicSmemBytes, arguments));
+}
+
+// A block is taken to fill its multiprocessor.
+cudaError_t cudaOccupancyMaxActiveClusters(int* count, const void* stub,
+                                           const cudaLaunchConfig_t* configuration) {
+  const int size = cluster_size_in(*configuration), all = settings().multiprocessors;
+  return attempt([&] {
+    if (!allows_cluster(kernel_names().at(stub), size)) return cudaErrorInvalidClusterSize;
+    *count = all / kMultiprocessorsInGroup * (kMultiprocessorsInGroup / size) +
+             all % kMultiprocessorsInGroup / size;
+    return cudaSuccess;
+  });
 }
 
 cudaError_t cudaMemsetAsync(void* address, int byte, size_t count, cudaStream_t) {
@@ -91,6 +131,10 @@ cudaError_t cudaMemsetAsync(void* address, int byte, size_t count, cudaStream_t)
 cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, int value) {
   return attempt([&] {
     const std::string& name = kernel_names().at(stub);
+    if (attribute == cudaFuncAttributeNonPortableClusterSizeAllowed && settings().architecture >= 90) {
+      allowed_large_clusters[name] = value;
+      return cudaSuccess;
+    }
     const int room = settings().shared_limit - kernel_named(name).static_shared;
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value > room)
       return cudaErrorInvalidValue;
