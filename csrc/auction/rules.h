@@ -17,6 +17,12 @@ FLEMME_INLINE int coarser_size(int size) {
   return size > kCoarsestSize ? divide_up(size, kCoarsening) : size;
 }
 
+FLEMME_INLINE int coarsest_level(int size) {
+  int level = 0;
+  for (; size > kCoarsestSize; size = coarser_size(size)) ++level;
+  return level;
+}
+
 // The diagonal of a box, summed so that it neither overflows nor underflows.
 class Diagonal {
  public:

@@ -35,16 +35,16 @@ struct LevelSummary {
   double rounding;      // value_rounding
 };
 
-// A driver runs, on each level from the coarsest to the given clouds:
-//   begin_level; do { bid while spend(); record; if (wants_certificate) certify; } while (advance);
-// all in float32, and then the last level again in float64 if it needs_more_precision. If it then
-// wants_zero_prices, the driver clears them, records and certifies, and goes on bidding if it may restart.
+// A driver calls begin_level and then run_phases (phases.h) on each level, from the coarsest to the given
+// clouds. It does so in float32, and then for the last level again in float64 if the schedule
+// needs_more_precision.
 class Schedule {
  public:
   Schedule() = default;
   FLEMME_INLINE Schedule(const AuctionOptions& options, int points)
       : options_(options),
         budget_(options.bids_per_point * points),
+        patience_(kInfinity<double>),
         epsilon_(1 / kScaling),
         level_{},
         phase_{1, 1, 0},
@@ -56,6 +56,7 @@ class Schedule {
         tried_zero_prices_(false) {}
 
   FLEMME_INLINE double epsilon() const { return epsilon_; }
+  FLEMME_INLINE double tolerance() const { return options_.rtol; }
   FLEMME_INLINE int failed_certificates() const { return failed_certificates_; }
   FLEMME_INLINE bool converged() const { return gap() <= allowed_gap_at(options_, cost_); }
   FLEMME_INLINE bool needs_more_precision() const { return out_of_precision_; }

@@ -6,6 +6,7 @@
 #include "auction/cpu/exchanges.h"
 #include "auction/cpu/market.h"
 #include "auction/cpu/transport.h"
+#include "auction/phases.h"
 
 namespace flemme::FLEMME_ISA {
 
@@ -31,48 +32,68 @@ class Solver {
   }
 
  private:
+  // The driver of run_phases, for one level in one precision. It never pauses.
+  template <typename Real>
+  struct Phases {
+    Solver& solver;
+    const Level& level;
+    Market<Real, kDims>& market;
+    std::optional<Transport<Real, Market<Real, kDims>>> transport = {};
+    Plan plan = {};
+    // Exchanges in float64 go on from where those in float32 ended.
+    bool resumes = std::is_same_v<Real, double> && solver.exchanging_;
+
+    template <typename Question>
+    bool consult(Question question) {
+      return question(solver.schedule_);
+    }
+
+    bool bid() {
+      if (std::exchange(resumes, false)) {
+        plan = solver.best_;
+      } else if (transport) {
+        plan = solver.bid_for_parts(level, market, *transport);
+      } else {
+        plan = assign<Real>(level.bidders.size, market, solver.schedule_, solver.team_);
+        solver.record(level, market, plan);
+      }
+      if (solver.exchanging_) solver.exchange(level, market, plan);
+      solver.outcome_.note_partners(level, plan);
+      return true;
+    }
+
+    bool certify() {
+      solver.schedule_.certify(solver.mean_regret(level, market, plan));
+      return true;
+    }
+
+    void prepare_phase() {
+      market.prepare_phase([&](int target) { return solver.outcome_.holder[target]; });
+    }
+
+    void clear_prices() {
+      std::fill_n(market.prices(), level.targets.size, 0);
+      market.forget_bounds();
+      solver.record(level, market, plan);
+    }
+  };
+
   template <typename Real>
   void solve(const Level& level, const Level& parent) {
     Market<Real, kDims> market(level, squared_, parent, outcome_);
-    const int bidders = level.bidders.size, targets = level.targets.size;
-    std::optional<Transport<Real, Market<Real, kDims>>> transport;
-    if (!level.is_assignment) transport.emplace(level, market);
-    schedule_.begin_level({level.is_coarse, level.spread, bidders, parts_ > 1.5, market.rounding(0)});
-    Plan plan;
-    // Exchanges in float64 go on from where those in float32 ended.
-    bool resume = std::is_same_v<Real, double> && exchanging_;
-    while (true) {
-      if (std::exchange(resume, false)) {
-        plan = best_;
-      } else if (transport) {
-        plan = bid_for_parts(level, market, *transport);
-      } else {
-        plan = assign<Real>(bidders, market, schedule_, team_);
-        record(level, market, plan);
-      }
-      if (exchanging_) {
-        exchanging_ =
-            exchange_arcs<Real>(level, market, plan, schedule_.last_epsilon() / 2, schedule_, team_);
-        record(level, market, plan);
-        if (exchanging_) schedule_.skip_to_goal();
-      }
-      if (schedule_.wants_certificate()) schedule_.certify(mean_regret(level, market, plan));
-      outcome_.note_partners(level, plan);
-      if (!schedule_.advance() && !restart_from_zero(level, market, plan)) break;
-      market.prepare_phase([&](int target) { return outcome_.holder[target]; });
-    }
-    outcome_.price.assign(market.prices(), market.prices() + targets);
+    Phases<Real> phases{*this, level, market};
+    if (!level.is_assignment) phases.transport.emplace(level, market);
+    schedule_.begin_level(
+        {level.is_coarse, level.spread, level.bidders.size, parts_ > 1.5, market.rounding(0)});
+    run_phases(phases, Step::kBid);
+    outcome_.price.assign(market.prices(), market.prices() + level.targets.size);
   }
 
-  // Returns whether bidding goes on.
   template <typename Real>
-  bool restart_from_zero(const Level& level, Market<Real, kDims>& market, const Plan& plan) {
-    if (!schedule_.wants_zero_prices()) return false;
-    std::fill_n(market.prices(), level.targets.size, 0);
-    market.forget_bounds();
+  void exchange(const Level& level, Market<Real, kDims>& market, Plan& plan) {
+    exchanging_ = exchange_arcs<Real>(level, market, plan, schedule_.last_epsilon() / 2, schedule_, team_);
     record(level, market, plan);
-    schedule_.certify(mean_regret(level, market, plan));
-    return schedule_.restart();
+    if (exchanging_) schedule_.skip_to_goal();
   }
 
   // One phase, which also decides whether exchanges follow.
