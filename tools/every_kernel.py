@@ -10,8 +10,10 @@ import flemme_pc
 # Sizes off every tile's edge: the fused search, then the indexed one with a tree of several layers.
 _SEARCH_SIZES = (300, 257), (4201, 4100)
 _AUCTION_SIZE = 150
-# Enough that part of the auction's state leaves shared memory, on any card.
-_SPILLING_SIZE = 2100
+# Padding to this size takes the auction out of shared memory on any card, and gives it a cluster of blocks.
+_PADDED_SIZE = 6000
+# Enough targets for boxes above their leaves.
+_LAYERED_SIZE = 2100
 
 
 def chamfer(x: Tensor, y: Tensor, norm: int, lengths: list[int] | None) -> list[Tensor]:
@@ -44,11 +46,14 @@ def main(device: str = "cuda") -> None:
     for (dims, dtype), sizes, norm in itertools.product(layouts, _SEARCH_SIZES, (2, 1)):
         check_search(device, sizes, dims, dtype, norm)
     check_search(device, _SEARCH_SIZES[0], 2, torch.float32, 2)
-    for dims, dtype in layouts:
+    for (dims, dtype), size in itertools.product(layouts, (_AUCTION_SIZE, _PADDED_SIZE)):
         # The tight tolerance needs float64 prices, and lengths make the auction write its sparse plan.
-        tight = {"rtol": 1e-7, "eps": 0.0, "x_lengths": [99, 40], "y_lengths": [99, 40]}
-        check_auction(device, (2, _AUCTION_SIZE, dims), dtype, **(tight if dtype == torch.float64 else {}))
-    check_auction(device, (1, _SPILLING_SIZE, 3), torch.float32, rtol=0.2, squared=True)
+        tight = {"rtol": 1e-7, "eps": 0.0} if dtype == torch.float64 else {}
+        lengths = [_AUCTION_SIZE, 40] if dims == 3 and size == _AUCTION_SIZE else [40]
+        check_auction(
+            device, (len(lengths), size, dims), dtype, x_lengths=lengths, y_lengths=lengths, **tight
+        )
+    check_auction(device, (1, _LAYERED_SIZE, 3), torch.float32, rtol=0.2, squared=True)
     print("Every kernel agrees with the CPU.")
 
 

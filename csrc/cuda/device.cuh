@@ -55,6 +55,15 @@ FLEMME_DEVICE T warp_sum(T value) {
   return warp_reduce(value, [](T a, T b) { return a + b; });
 }
 
+// The sum over this lane and those below it.
+FLEMME_DEVICE int warp_prefix_sum(int value) {
+  for (int step = 1; step < kWarp; step *= 2) {
+    const int below = __shfl_up_sync(kAllLanes, value, step);
+    if (lane() >= step) value += below;
+  }
+  return value;
+}
+
 template <typename T>
 FLEMME_DEVICE T warp_min(T value) {
 #if __CUDA_ARCH__ >= 800
@@ -92,6 +101,20 @@ FLEMME_DEVICE double block_sum(double value, double* partial) {
 
 FLEMME_DEVICE double block_min(double value, double* partial) {
   return block_reduce(value, kInfinity<double>, partial, [](double a, double b) { return lesser(a, b); });
+}
+
+// How many threads before this one voted true, and how many in all.
+struct BlockRank {
+  int before, total;
+};
+
+FLEMME_DEVICE BlockRank rank_in_block(bool vote, int* partial) {
+  const unsigned votes = ballot(vote);
+  __syncthreads();
+  if (lane() == 0) partial[warp_in_block()] = __popc(votes);
+  __syncthreads();
+  const int sums = warp_prefix_sum(lane() < int(blockDim.x) / kWarp ? partial[lane()] : 0);
+  return {from_lane(sums, warp_in_block()) - __popc(votes >> lane()), from_lane(sums, kWarp - 1)};
 }
 
 }  // namespace flemme::cuda

@@ -44,15 +44,68 @@ inline int device_attribute(cudaDeviceAttr attribute) {
 
 inline int shared_limit() { return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin); }
 
+inline int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
+
 // Grids have one axis, since the other two stop at 65,535.
 struct Grid {
   int64_t blocks;
   int threads;
   size_t shared = 0;
+  int cluster = 1;  // blocks in each; see cluster.cuh
 };
 
 inline Grid grid_of_threads(int64_t threads, int per_block, size_t shared = 0) {
   return {divide_up(threads, per_block), per_block, shared};
+}
+
+// Always to the limit, so that calls from other threads cannot lower it under this one.
+inline void allow_shared_memory(const void* kernel, const Grid& grid) {
+  if (grid.shared <= 48 * 1024) return;
+  const SetUpScope setting_up;
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit()));
+}
+
+// A grid, as the runtime takes it.
+struct LaunchConfiguration : cudaLaunchConfig_t {
+  LaunchConfiguration(const Grid& grid, void* on_stream) : cudaLaunchConfig_t{}, cluster_{} {
+    gridDim = dim3(unsigned(grid.blocks)), blockDim = dim3(grid.threads), dynamicSmemBytes = grid.shared;
+    stream = static_cast<cudaStream_t>(on_stream);
+    cluster_.id = cudaLaunchAttributeClusterDimension;
+    cluster_.val.clusterDim = {unsigned(grid.cluster), 1, 1};
+    attrs = &cluster_, numAttrs = grid.cluster > 1;
+  }
+  LaunchConfiguration(const LaunchConfiguration&) = delete;
+
+ private:
+  cudaLaunchAttribute cluster_;
+};
+
+// Turns each block of the grid into a cluster of up to `most`, as large as lets all of them run at once.
+template <typename Kernel>
+Grid grid_of_clusters(Kernel kernel, Grid grid, int most) {
+  constexpr int kPortableCluster = 8, kLargestCluster = 16;
+  int size = int(lesser<int64_t>(lesser(most, kLargestCluster), multiprocessors() / grid.blocks));
+  if (size < 2) return grid;
+  const SetUpScope setting_up;
+  const void* entry = reinterpret_cast<const void*>(kernel);
+  // A recent card may be running code that was compiled for an older one.
+  cudaFuncAttributes compiled;
+  check(cudaFuncGetAttributes(&compiled, entry));
+  if (compiled.ptxVersion < 90) return grid;
+  allow_shared_memory(entry, grid);
+  if (size > kPortableCluster &&
+      cudaFuncSetAttribute(entry, cudaFuncAttributeNonPortableClusterSizeAllowed, 1) != cudaSuccess) {
+    cudaGetLastError();
+  }
+  for (; size > 1; --size) {
+    const Grid larger{grid.blocks * size, grid.threads, grid.shared, size};
+    const LaunchConfiguration configuration(larger, nullptr);
+    int at_once = 0;
+    // A size that the card does not have is an error.
+    if (cudaOccupancyMaxActiveClusters(&at_once, entry, &configuration) != cudaSuccess) cudaGetLastError();
+    if (at_once >= grid.blocks) return larger;
+  }
+  return grid;
 }
 
 template <typename... Parameters>
@@ -61,14 +114,10 @@ void launch(void (*kernel)(Parameters...), Grid grid, const Resources& resources
   if (grid.blocks > kLargest<int>)
     throw std::length_error("flemme_pc: the batch is too large for one CUDA launch");
   const void* entry = reinterpret_cast<const void*>(kernel);  // CUDA 12.0 takes no function pointer.
-  // Always to the limit, so that calls from other threads cannot lower it under this one.
-  if (grid.shared > 48 * 1024) {
-    const SetUpScope setting_up;
-    check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit()));
-  }
+  allow_shared_memory(entry, grid);
   void* addresses[] = {&arguments...};
-  check(cudaLaunchKernel(entry, dim3(unsigned(grid.blocks)), dim3(grid.threads), addresses, grid.shared,
-                         static_cast<cudaStream_t>(resources.stream)));
+  const LaunchConfiguration configuration(grid, resources.stream);
+  check(cudaLaunchKernelExC(&configuration, entry, addresses));
 }
 
 inline void set_all_bits(void* begin, void* end, const Resources& resources) {

@@ -3,7 +3,6 @@
 import runpy
 
 import pytest
-import torch
 from emulator import H100, T4, build
 from emulator.launches import short_name
 
@@ -16,6 +15,5 @@ def test_every_kernel_is_launched(emulated, card):
     tool = runpy.run_path(str(build.ROOT / "tools" / "every_kernel.py"))
     with emulated(seed=1, **card) as emulator:
         tool["main"]("cpu")
-        tool["check_auction"]("cpu", (1, 20, 3), torch.float32, x_lengths=[9], y_lengths=[9])
     left_out = emulator.kernels(card["architecture"]) - {launch.kernel for launch in emulator.launches}
     assert set(map(short_name, left_out)) == NEVER_LAUNCHED

@@ -1,109 +1,172 @@
-// The arrays of one pair's auction: in shared memory as far as it reaches, and in the workspace beyond.
+// The arrays in which one level of one pair is solved.
+//
+// A small level is solved "on chip", with all but the bidders' own arrays in shared memory. A large one has
+// all of them in the workspace.
 #pragma once
 
 #include "auction/cuda/levels.cuh"
-
-// Shares a loop among the block. Unrolling such loops would make the auction's kernel spill registers.
-#define FLEMME_BLOCK_FOR(i, count) \
-  _Pragma("unroll 1") for (int i = thread_in_block(); i < (count); i += kThreads)
+#include "cuda/cluster.cuh"
 
 namespace flemme::cuda {
 
+inline constexpr int kThreads = 512;
+
+// One array for each pair. A kernel sees that of its own.
+template <typename T>
+struct WorkspaceArray {
+  T* first_pair;
+  size_t per_pair;
+
+  void place(size_t count, int64_t batch, Arena& workspace, Arena&) {
+    per_pair = divide_up(count, kWarp) * kWarp;
+    first_pair = workspace.take<T>(batch * per_pair);
+  }
+
+  FLEMME_DEVICE T& operator[](int64_t i) const { return (first_pair + cluster_in_grid() * per_pair)[i]; }
+};
+
+template <typename T>
+struct SharedArray {
+  unsigned offset;
+
+  void place(size_t count, int64_t, Arena&, Arena& shared) {
+    offset = unsigned(shared.used());
+    shared.take<T>(count);
+  }
+
+  FLEMME_DEVICE T& operator[](int i) const { return reinterpret_cast<T*>(shared_bytes() + offset)[i]; }
+};
+
 // What a level hands to the next, or float32 to float64.
 struct Outcome {
-  double* price;
-  int* holder;
-  int* partner;
-};
+  WorkspaceArray<double> price;  // per target
+  WorkspaceArray<int> holder;    // per target
+  WorkspaceArray<int> partner;   // per bidder
 
-// Boxes over the targets, each with a field per axis for its centre, half width and slope, and a floor.
-template <typename Real>
-struct BoxLayer {
-  Real* fields;
-  int stride;
-};
-
-template <typename Real>
-struct Arrays {
-  Outcome outcome;
-  int stride;  // the capacity, in whole leaves
-
-  // Per target.
-  Real* price;  // infinite on padding
-  int* holder;
-  Real* targets;  // by axis
-  BoxLayer<Real> layers[2];
-
-  // Per bidder.
-  Real* bidders;
-  int* partner;
-  Real* outside;  // bounds the values of the targets that are not on the shortlist
-  // The shortlist: per lane, the best target that the last search saw in that lane of any leaf.
-  int* listed_target;
-  Real* listed_cost;
-
-  // Per target, for the search of augmenting paths.
-  Word64* label;
-  unsigned* settled;
-  int* frontier[2];
-
-  // The outcome comes first in the workspace, so that both precisions find it there. The rest is in order of
-  // how often a round waits for it.
-  FLEMME_INLINE static Arrays lay_out(int capacity, int dims, Arena& near, size_t near_limit, Arena& far) {
-    const size_t n = divide_up(capacity, kWarp) * kWarp;
-    const int leaves = int(n / kWarp), groups = divide_up(leaves, kWarp);
-    const auto take = [&](auto*& array, size_t count) {
-      using T = std::remove_reference_t<decltype(*array)>;
-      const bool fits = near.used() + count * sizeof(T) + Arena::kAlignment <= near_limit;
-      array = fits ? near.take<T>(count) : far.take<T>(count);
-    };
-    Arrays arrays;
-    arrays.outcome = {far.take<double>(n), far.take<int>(n), far.take<int>(n)};
-    arrays.stride = int(n), arrays.layers[0].stride = leaves, arrays.layers[1].stride = groups;
-    take(arrays.price, n);
-    take(arrays.layers[0].fields, (3 * size_t(dims) + 1) * leaves);
-    take(arrays.layers[1].fields, (3 * size_t(dims) + 1) * groups);
-    take(arrays.settled, n);
-    take(arrays.holder, n);
-    take(arrays.targets, n * dims);
-    take(arrays.outside, n);
-    take(arrays.label, n);
-    take(arrays.partner, n);
-    take(arrays.frontier[0], n);
-    take(arrays.frontier[1], n);
-    take(arrays.bidders, n * dims);
-    take(arrays.listed_target, n * kWarp);
-    take(arrays.listed_cost, n * kWarp);
-    return arrays;
+  static Outcome lay_out(int capacity, int64_t batch, Arena& workspace) {
+    Outcome outcome;
+    Arena unused;
+    outcome.price.place(capacity, batch, workspace, unused);
+    outcome.holder.place(capacity, batch, workspace, unused);
+    outcome.partner.place(capacity, batch, workspace, unused);
+    return outcome;
   }
 };
 
+// The targets that a bidder's last search liked best.
 template <typename Real>
-struct Offer {
-  int target;  // -1 for none
-  Real price;
+struct alignas(128) Shortlist {
+  int target[kWarp];
+  Real cost[kWarp];
 };
 
-// The start of shared memory. Keeping all that the block has in common here leaves the registers to the
-// loops.
+// All that the path search asks of a target, in one load. Bidding keeps its offers here.
 template <typename Real>
-struct Block {
-  Arrays<Real> arrays;
+struct alignas(2 * sizeof(Real)) Quote {
+  Real price;
+  float distance_to_beat;
+};
+
+inline constexpr Word64 kNoLabel = kLargest<Word64>;
+
+// What the threads add up between two barriers. Each step gives the fields its own meaning.
+struct alignas(16) Tally {
+  int count[3];
+  unsigned greatest;
+};
+
+// Tallies are used in turn: one is added to, while the last is read and the next is cleared.
+inline constexpr int kTallies = 3;
+
+// The targets lie in leaves of kWarp, under up to two more layers of boxes with kWarp children each.
+inline constexpr int kMostLayers = 3;
+
+FLEMME_INLINE int boxes_on(int layer, int targets) { return ((targets - 1) >> (5 * layer + 5)) + 1; }
+
+// Testing one or two parents would take as long as testing their children.
+FLEMME_INLINE bool has_layer(int layer, int targets) { return !layer || boxes_on(layer, targets) > 2; }
+
+// Bidding places the others faster.
+FLEMME_INLINE int most_paths(int size) { return int(0.9f * root(float(size))) + 2; }
+
+inline constexpr int kLeavesQueued = 48;
+
+// The start of each block's shared memory. The blocks of a cluster take the same decisions on their own
+// copies.
+struct BlockState {
   Schedule schedule;
   Level level;
-  bool squared;
+  double mean;
+  // For each warp, the leaves that its search has yet to scan.
+  alignas(16) int leaves[kThreads / kWarp][kLeavesQueued];
+  // One thread sets these from the schedule, for all to read after a barrier.
+  double epsilon;
+  bool has_budget, answer;
+  Ending ending;
+};
 
-  // Set by one thread between two barriers, for all to read.
-  Real epsilon;
-  int decision;
+template <typename Real, bool kOnChip>
+struct Arrays {
+  template <typename T>
+  using Near = std::conditional_t<kOnChip, SharedArray<T>, WorkspaceArray<T>>;
+  // Shared memory holds far fewer than 2^15 points.
+  using Queue = Near<std::conditional_t<kOnChip, int16_t, int>>;
 
-  int carried[kWarp];  // the unassigned bidder that each warp is busy with, or -1
-  Offer<Real> offers[kWarp];
-  int unsold[kWarp];
-  int unsold_count, frontier_size[2];
-  Real path_units_per_cost;
-  unsigned path_limit, path_reach;
-  double partial[kWarp];
+  // Per target.
+  Near<Real> price;        // infinite on the last leaf's padding
+  Queue holder;            // -1 while unsold
+  Near<Real> coordinates;  // by leaf, then by axis
+  Near<Word64> label;      // the best offer of a round, or the best path of a search
+  Near<Quote<Real>> quote;
+  Near<Real> held_value;
+
+  // Per bidder.
+  WorkspaceArray<Real> bidders;
+  WorkspaceArray<Shortlist<Real>> shortlist;
+  WorkspaceArray<Real> outside;  // bounds the values of the targets that are not on the shortlist
+
+  // Queues have room for every point, and hold them in no fixed order.
+  Queue active;  // two in a row, which take turns: the bidders that can bid
+  Queue stale;   // the bidders whose lists must be renewed, or a search's unsold targets
+  Queue scratch;
+  int queue_size;
+  Near<Word64> best_path;  // for each bidder that a search starts from
+
+  Near<Real> boxes[kMostLayers];
+  Near<Real> leaf_floors;  // each leaf's part in the floors of the boxes above it
+  Near<double> leaf_sums;
+  Near<Tally> tallies;
+
+  FLEMME_DEVICE auto& active_on(int side, int place) const { return active[side * queue_size + place]; }
+
+  static Arrays lay_out(int capacity, int dims, int64_t batch, Arena& workspace, Arena& shared) {
+    const size_t leaves = boxes_on(0, capacity), points = leaves * kWarp;
+    const auto place = [&](auto& array, size_t count) { array.place(count, batch, workspace, shared); };
+    shared.take<BlockState>(1);
+    Arrays arrays;
+    arrays.queue_size = int(points);
+    place(arrays.price, points);
+    place(arrays.holder, points);
+    place(arrays.coordinates, points * dims);
+    place(arrays.label, points);
+    place(arrays.quote, points);
+    place(arrays.held_value, points);
+    place(arrays.bidders, points * dims);
+    place(arrays.shortlist, points);
+    place(arrays.outside, points);
+    place(arrays.best_path, most_paths(capacity));
+    place(arrays.active, 2 * points);
+    place(arrays.stale, points);
+    place(arrays.scratch, points);
+    for (int layer = 0; layer < kMostLayers; ++layer) {
+      const size_t parents = has_layer(layer, capacity) ? boxes_on(layer + 1, capacity) : 0;
+      place(arrays.boxes[layer], parents * kWarp * (3 * size_t(dims) + 1));
+    }
+    place(arrays.leaf_floors, (kMostLayers - 1) * leaves);
+    place(arrays.leaf_sums, leaves);
+    place(arrays.tallies, kTallies);
+    return arrays;
+  }
 };
 
 }  // namespace flemme::cuda

@@ -1,203 +1,205 @@
-// Runs the schedule over one pair's levels, in one block that decides by itself when to stop.
+// Runs the phases of one level, with a team for each pair that decides by itself when to stop.
 #pragma once
 
 #include "auction/cuda/bidding.cuh"
 
 namespace flemme::cuda {
 
-template <typename Real, int kDims>
+// One launch's share of the work.
+template <typename Real, bool kOnChip>
+struct Stage {
+  int number;       // the level, or kFloat64Stage
+  float allowance;  // the work after which a team pauses
+  Outcome outcome;
+  Arrays<Real, kOnChip> arrays;
+};
+
+// The driver of run_phases.
+template <typename Team>
 class Solver {
-  using M = Market<Real, kDims>;
+  using Real = typename Team::Real;
 
  public:
-  // `parent` is the level of the last outcome: the next coarser, or this one in float32, or none.
-  FLEMME_DEVICE static void solve_level(const AuctionJob& job, const Pyramids& pyramids, int level,
-                                        int parent) {
-    const Progress& progress = pyramids.progress[blockIdx.x];
-    decide([&](Schedule&) {
-      block().level = pyramids.level(blockIdx.x, progress.size, level);
-      return true;
-    });
+  FLEMME_DEVICE Solver(Team& team, Position& position, float allowance, const AuctionJob& job,
+                       const Pyramids& pyramids, bool is_coarse)
+      : team_(team),
+        bidding_(team, position, allowance),
+        job_(job),
+        pyramids_(pyramids),
+        is_coarse_(is_coarse) {}
+
+  // Starts from the outcome on the level `parent`, or from zero prices if that has no points.
+  FLEMME_DEVICE void begin_level(Level parent, const Outcome& previous, Both<double> spread) {
     load_level();
-    parent < 0 ? start_afresh() : inherit(pyramids.level(blockIdx.x, progress.size, parent));
-    prepare_phase();
+    const int group = parent.size == team_.size ? 1 : kCoarsening;
+    FLEMME_FOR_THREADS(Team, j, team_.size) {
+      team_.arrays.price[j] = parent.size ? Real(first_price(j, j / group, parent, previous)) : 0;
+      team_.arrays.holder[j] = parent.size ? previous.holder[j / group] * group : j;
+    }
+    FLEMME_FOR_WARPS(Cluster, i, team_.size)
+    seed_shortlist(team_, i, (parent.size ? previous.partner[i / group] * group : i) / kWarp);
+    Team::sync();
+    centre_prices();
     const double first_rounding = rounding(0);
-    decide([&](Schedule& schedule) {
-      schedule.begin_level({level > 0, progress.spread[level], M::size(), false, first_rounding});
+    consult([&](Schedule& schedule) {
+      schedule.begin_level({is_coarse_, spread, team_.size, false, first_rounding});
       return true;
     });
-    for (bool is_bidding = true;;) {
-      if (is_bidding) Bidding<M>::run_phase();
-      const PhaseSummary summary = summarise();
-      if (decide([&](Schedule& schedule) { return schedule.record(summary); }))
-        write_index(job, pyramids.order);
-      if (!is_bidding || decide([&](Schedule& schedule) { return schedule.wants_certificate(); })) {
-        const double regret = mean_regret();
-        if (thread_in_block() == 0) block().schedule.certify(regret);
-      }
-      is_bidding =
-          decide([&](Schedule& schedule) { return is_bidding ? schedule.advance() : schedule.restart(); });
-      if (is_bidding) {
-        prepare_phase();
-      } else if (decide([&](Schedule& schedule) { return schedule.wants_zero_prices(); })) {
-        FLEMME_BLOCK_FOR (i, M::size()) arrays().price[i] = 0, arrays().outside[i] = -kInfinity<Real>;
-      } else {
-        break;
-      }
+    Boxes<Team>(team_).fit();
+  }
+
+  FLEMME_DEVICE void hand_on(const Outcome& outcome) const {
+    FLEMME_FOR_THREADS(Cluster, j, team_.size) {
+      outcome.price[j] = team_.arrays.price[j];
+      outcome.partner[outcome.holder[j] = team_.arrays.holder[j]] = j;
     }
-    FLEMME_BLOCK_FOR (i, M::size()) {
-      arrays().outcome.price[i] = arrays().price[i];
-      arrays().outcome.holder[i] = arrays().holder[i];
-      arrays().outcome.partner[i] = arrays().partner[i];
-    }
+  }
+
+  template <typename Question>
+  FLEMME_DEVICE bool consult(Question question) const {
+    return Team::consult(question);
+  }
+
+  FLEMME_DEVICE bool bid() {
+    if (!bidding_.run_phase()) return false;
+    record();
+    return true;
+  }
+
+  FLEMME_DEVICE bool certify() {
+    if (!bidding_.find_best_targets()) return false;
+    const auto& arrays = team_.arrays;
+    survey_lists(team_, [&](int bidder, Real best, Real outside) {
+      arrays.quote[bidder].price = lesser(best, outside);
+    });
+    Team::sync();
+    const double regret = team_.mean(
+        [&](int j) { return held_cost(j) + arrays.price[j] - arrays.quote[arrays.holder[j]].price; });
+    return consult([&](Schedule& schedule) { return schedule.certify(regret), true; });
+  }
+
+  FLEMME_DEVICE void prepare_phase() {
+    centre_prices();
+    Boxes<Team>(team_).fit();
+  }
+
+  FLEMME_DEVICE void clear_prices() {
+    change_all_prices([](Real) { return 0; }, [](Real) { return -kInfinity<Real>; });
+    record();
   }
 
  private:
-  FLEMME_DEVICE static Block<Real>& block() { return M::block(); }
-  FLEMME_DEVICE static const Arrays<Real>& arrays() { return M::arrays(); }
+  FLEMME_DEVICE static const Level& level() { return Team::block().level; }
 
-  // One thread consults the schedule, and all get its answer.
-  template <typename Consult>
-  FLEMME_DEVICE static bool decide(Consult consult) {
-    __syncthreads();
-    if (thread_in_block() == 0) block().decision = consult(block().schedule);
-    __syncthreads();
-    const bool decision = block().decision;
-    __syncthreads();
-    return decision;
-  }
-
-  template <typename Term>
-  FLEMME_DEVICE static double mean_over_points(Term term) {
-    double sum = 0;
-    FLEMME_BLOCK_FOR (i, M::size()) sum += term(i);
-    return block_sum(sum, block().partial) / M::size();
-  }
-
-  FLEMME_DEVICE static double held_cost(int i) {
-    return cost_between(block().squared, M::dims(), block().level.point(0, i),
-                        block().level.point(1, arrays().partner[i]));
-  }
-
-  FLEMME_DEVICE static double rounding(double mean_cost) {
-    return value_rounding<Real>(
-        block().squared, mean_over_points([](int j) { return magnitude(arrays().price[j]); }), mean_cost);
-  }
-
-  FLEMME_DEVICE static void load_level() {
-    FLEMME_BLOCK_FOR (i, M::leaves() * kWarp) {
-      for (int axis = 0; axis < M::dims(); ++axis) {
-        M::bidder(i)[axis] = Real(block().level.point(0, lesser(i, M::size() - 1))[axis]);
-        M::target(i, axis) = Real(block().level.point(1, lesser(i, M::size() - 1))[axis]);
-      }
-      arrays().price[i] = kInfinity<Real>;
-      arrays().outside[i] = -kInfinity<Real>;
+  FLEMME_DEVICE void load_level() const {
+    FLEMME_FOR_THREADS(Team, j, team_.leaves() * kWarp) {
+      for (int axis = 0; axis < team_.dims(); ++axis)
+        team_.target(j / kWarp, lane(), axis) = Real(level().point(1, lesser(j, team_.size - 1))[axis]);
+      team_.arrays.price[j] = kInfinity<Real>;
     }
-    __syncthreads();
-  }
-
-  // A first shortlist is the leaf around `guess(bidder)`, and stale. Ends in a barrier.
-  template <typename Guess>
-  FLEMME_DEVICE static void seed_shortlists(Guess guess) {
-#pragma unroll 1
-    for (int i = warp_in_block(); i < M::size(); i += kWarp) {
-      const int j = (guess(i) & -kWarp) + lane();
-      arrays().listed_target[M::listed(i, lane())] = j;
-      arrays().listed_cost[M::listed(i, lane())] = M::cost(M::bidder(i), j);
+    FLEMME_FOR_THREADS(Cluster, i, team_.size) {
+      for (int axis = 0; axis < team_.dims(); ++axis) team_.bidder(i)[axis] = Real(level().point(0, i)[axis]);
+      team_.arrays.outside[i] = -kInfinity<Real>;
     }
-    __syncthreads();
+    Cluster::sync();
   }
 
-  FLEMME_DEVICE static void start_afresh() {
-    FLEMME_BLOCK_FOR (j, M::size()) arrays().price[j] = 0, arrays().holder[j] = j;
-    seed_shortlists([](int i) { return i; });
+  FLEMME_DEVICE double first_price(int j, int coarse, Level parent, const Outcome& previous) const {
+    const double* const from = parent.point(0, previous.holder[coarse]);
+    const auto cost = [&](const double* to) { return cost_between(team_.squared, team_.dims(), from, to); };
+    return inherited_price(previous.price[coarse], cost(parent.point(1, coarse)), cost(level().point(1, j)));
   }
 
-  FLEMME_DEVICE static void inherit(Level parent) {
-    const Outcome& previous = arrays().outcome;
-    const int group = parent.size == M::size() ? 1 : kCoarsening;
-    FLEMME_BLOCK_FOR (j, M::size()) {
-      const int k = j / group;
-      const auto cost = [&](const double* to) {
-        return cost_between(block().squared, M::dims(), parent.point(0, previous.holder[k]), to);
-      };
-      arrays().price[j] =
-          Real(inherited_price(previous.price[k], cost(parent.point(1, k)), cost(block().level.point(1, j))));
-      arrays().holder[j] = previous.holder[k] * group;
-    }
-    seed_shortlists([&](int i) { return previous.partner[i / group] * group; });
+  // So that they keep their precision.
+  FLEMME_DEVICE void centre_prices() const {
+    const Real mean = Real(team_.mean([&](int j) { return team_.arrays.price[j]; }));
+    const auto centred = [&](Real value) { return value - mean; };
+    change_all_prices(centred, centred);
   }
 
-  // Centres the prices, so that they keep their precision, and fits the boxes to the last plan.
-  FLEMME_DEVICE static void prepare_phase() {
-    const Real mean = Real(mean_over_points([](int j) { return arrays().price[j]; }));
-    FLEMME_BLOCK_FOR (i, M::size()) arrays().price[i] -= mean, arrays().outside[i] -= mean;
-    M::fit_boxes();
+  template <typename NewPrice, typename NewBound>
+  FLEMME_DEVICE void change_all_prices(NewPrice new_price, NewBound new_bound) const {
+    Cluster::sync();
+    FLEMME_FOR_THREADS(Team, j, team_.size) team_.arrays.price[j] = new_price(team_.arrays.price[j]);
+    FLEMME_FOR_THREADS(Cluster, i, team_.size) team_.arrays.outside[i] = new_bound(team_.arrays.outside[i]);
+    Cluster::sync();
   }
 
-  FLEMME_DEVICE static PhaseSummary summarise() {
-    const auto cost_below = [](double cap) {
-      return mean_over_points([&](int i) {
-        const double cost = held_cost(i);
-        return cost <= cap ? cost : 0;
-      });
-    };
-    const double cost = cost_below(kInfinity<double>);
-    return {cost, bulk_cost(cost, cost_below), rounding(cost)};
+  FLEMME_DEVICE double held_cost(int j) const {
+    return cost_between(team_.squared, team_.dims(), level().point(0, team_.arrays.holder[j]),
+                        level().point(1, j));
   }
 
-  FLEMME_DEVICE static double mean_regret() {
-    M::refresh_floors();
-    double best = 0;
-#pragma unroll 1
-    for (int i = warp_in_block(); i < M::size(); i += kWarp) {
-      best += M::best_value(i);
-    }
-    best = block_sum(lane() ? 0 : best, block().partial) / M::size();
-    return mean_over_points([](int i) { return held_cost(i) + arrays().price[i]; }) - best;
+  FLEMME_DEVICE double rounding(double mean_cost) const {
+    const double mean_price = team_.mean([&](int j) { return magnitude(team_.arrays.price[j]); });
+    return value_rounding<Real>(team_.squared, mean_price, mean_cost);
   }
 
-  FLEMME_DEVICE static void write_index(const AuctionJob& job, const CurveOrder& order) {
-    const int *x = order.of(job.pairs, blockIdx.x, 0), *y = order.of(job.pairs, blockIdx.x, 1);
-    int64_t* const index = job.index + int64_t(blockIdx.x) * job.pairs.sides.x.capacity;
-    FLEMME_BLOCK_FOR (i, M::size()) index[x[i]] = y[arrays().partner[i]];
+  // The labels are free between phases, and keep the costs meanwhile.
+  FLEMME_DEVICE void record() const {
+    const auto& costs = team_.arrays.label;
+    const double cost =
+        team_.mean([&](int j) { return bits_as<double>(costs[j] = bits_as<Word64>(held_cost(j))); });
+    const double bulk = bulk_cost(cost, [&](double cap) {
+      return team_.mean(
+          [&](int j) { return bits_as<double>(costs[j]) <= cap ? bits_as<double>(costs[j]) : 0; });
+    });
+    const PhaseSummary summary{cost, bulk, rounding(cost)};
+    if (!consult([&](Schedule& schedule) { return schedule.record(summary); })) return;
+    const int64_t sample = cluster_in_grid();
+    const int *x = pyramids_.kept(job_.pairs, sample, 0), *y = pyramids_.kept(job_.pairs, sample, 1);
+    int64_t* const index = job_.index + sample * job_.pairs.sides.x.capacity;
+    FLEMME_FOR_THREADS(Cluster, j, team_.size) index[x[team_.arrays.holder[j]]] = y[j];
   }
+
+  Team& team_;
+  Bidding<Team> bidding_;
+  const AuctionJob& job_;
+  const Pyramids& pyramids_;
+  const bool is_coarse_;
 };
 
-struct Stage {
-  char* workspace;
-  size_t bytes_per_pair, shared_limit;
-};
-
-// A block per pair. The float32 stage runs every level; the float64 stage goes on with the last, for the
-// pairs that need it.
-template <typename Real, int kDims>
-__global__ void __launch_bounds__(kThreads, 1) run_auction(AuctionJob job, Pyramids pyramids, Stage stage) {
-  constexpr bool kIsFirst = std::is_same_v<Real, float>;
-  Progress& progress = pyramids.progress[blockIdx.x];
-  if (!progress.is_pending) return;
-  Block<Real>& block = shared<Block<Real>>();
+// A block for each pair, or a cluster. It begins the stage's level, or goes on where the last launch paused.
+template <typename Real, int kDims, bool kOnChip>
+__global__ void __launch_bounds__(kThreads, 1)
+    run_auction(const __grid_constant__ AuctionJob job, const __grid_constant__ Pyramids pyramids,
+                const __grid_constant__ Stage<Real, kOnChip> stage) {
+  using Team = Team<Real, kDims, kOnChip>;
+  const int64_t sample = cluster_in_grid();
+  Progress& progress = pyramids.progress[sample];
+  if (progress.stage != stage.number) return;
+  const int which = greater(stage.number, 0);
+  const Level level = pyramids.level(sample, which);
+  BlockState& block = Team::block();
   if (thread_in_block() == 0) {
-    Arena near(shared_bytes()), far(stage.workspace + blockIdx.x * stage.bytes_per_pair);
-    near.take<Block<Real>>(1);
-    block.arrays = Arrays<Real>::lay_out(pyramids.capacity, pyramids.dims, near, stage.shared_limit, far);
-    block.schedule = kIsFirst ? Schedule(job.options, progress.size) : progress.schedule;
-    block.squared = job.options.squared;
+    block.schedule = progress.schedule, block.level = level, block.ending = progress.ending;
+    Bidding<Team>::spend(0);
   }
-  for (int level = kIsFirst ? progress.coarsest : 0; level >= 0; --level) {
-    const int parent = !kIsFirst ? 0 : level == progress.coarsest ? -1 : level + 1;
-    Solver<Real, kDims>::solve_level(job, pyramids, level, parent);
+  Team team(stage.arrays, level.size, pyramids.dims, job.options.squared);
+  const bool is_paused = !kOnChip && progress.is_paused;
+  Position position = is_paused ? progress.position : Position{};
+  Step step = is_paused ? progress.step : Step::kBid;
+  Team::sync();
+
+  Solver<Team> solver(team, position, kOnChip ? kInfinity<float> : stage.allowance, job, pyramids, which > 0);
+  if (!is_paused) {
+    const bool has_parent = stage.number < progress.coarsest;
+    solver.begin_level(stage.number == kFloat64Stage ? level
+                       : has_parent                  ? level.coarser()
+                                                     : Level{},
+                       stage.outcome, progress.spread[which]);
   }
-  if (thread_in_block()) return;
+  step = run_phases(solver, step);
+  if (step == Step::kDone) solver.hand_on(stage.outcome);
+  Cluster::sync();
+  if (Cluster::thread()) return;
   progress.schedule = block.schedule;
-  progress.is_pending = block.schedule.needs_more_precision();
-  const double bound = block.schedule.lower_bound(progress.extent);
-  if (job.pairs.is_double) {
-    static_cast<double*>(job.lower_bound)[blockIdx.x] = bound;
-  } else {
-    static_cast<float*>(job.lower_bound)[blockIdx.x] = float(bound);
-  }
-  job.verdict[blockIdx.x] = Verdict(block.schedule.converged());
+  progress.is_paused = step != Step::kDone, progress.step = step, progress.position = position,
+  progress.ending = block.ending;
+  if (progress.is_paused) return;
+  progress.stage = which ? which - 1 : block.schedule.needs_more_precision() ? kFloat64Stage : kNoStage;
+  report(job, sample, block.schedule.lower_bound(progress.extent) * progress.share,
+         Verdict(block.schedule.converged()));
 }
 
 }  // namespace flemme::cuda
