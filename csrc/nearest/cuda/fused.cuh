@@ -21,7 +21,7 @@ struct Minima {
   Both<int> slots;  // per side
 
   // The points of x are interleaved, so that a warp's atomics fall side by side.
-  FLEMME_DEVICE Word64* of(int64_t sample, int side, int point) const {
+  FLEMME_DEVICE Word64* of(int64_t sample, int side, unsigned point) const {
     const int slot = side ? point : point / kRows * kRows + point % kGroup * kWarp + point % kRows / kGroup;
     return best + flat_index(sample, side, slots) + slot;
   }
@@ -29,8 +29,30 @@ struct Minima {
 
 struct WarpMemory {
   Point<float> columns[kWarp];
-  unsigned least[kWarp][kWarp + 1];  // by column and lane; padded against bank conflicts
+  // By column and lane. The padding keeps loads of four at a time free of bank conflicts.
+  alignas(16) unsigned least[kWarp][kWarp + 4];
 };
+
+struct ColumnMinimum {
+  unsigned least;
+  int lane;  // the lowest that has it
+};
+
+// Minima cost less than keeping track of where they are, so this finds the best four lanes and then looks in
+// them.
+FLEMME_DEVICE ColumnMinimum column_minimum(const unsigned* by_lane) {
+  const uint4* const fours = reinterpret_cast<const uint4*>(by_lane);
+  unsigned least = kLargest<unsigned>;
+  int best = 0;
+#pragma unroll
+  for (int k = 0; k < kWarp / 4; ++k) {
+    const uint4 four = fours[k];
+    const unsigned among = lesser(lesser(four.x, four.y), lesser(four.z, four.w));
+    if (among < least) least = among, best = k;
+  }
+  const uint4 four = fours[best];
+  return {least, 4 * best + (four.x == least ? 0 : four.y == least ? 1 : four.z == least ? 2 : 3)};
+}
 
 FLEMME_DEVICE bool is_finite(const Point<float>& point) {
   return flemme::is_finite(point.coordinate[0]) && flemme::is_finite(point.coordinate[1]) &&
@@ -87,15 +109,10 @@ __global__ void __launch_bounds__(kThreads, 5) find_groups(Pairs pairs, Minima m
       }
     }
     __syncwarp();
-    unsigned column_least = memory.least[lane()][0], holder = 0;
-#pragma unroll
-    for (int other = 1; other < kWarp; ++other) {
-      const unsigned away = memory.least[lane()][other];
-      if (away < column_least) column_least = away, holder = other;
-    }
+    const ColumnMinimum column = column_minimum(memory.least[lane()]);
     if (tile + lane() < end) {
       atomicMin(minima.of(at.sample, 1, tile + lane()),
-                Word64(column_least) << 32 | (first_row + holder * kGroup));
+                Word64(column.least) << 32 | (first_row + column.lane * kGroup));
     }
   }
 
@@ -105,28 +122,34 @@ __global__ void __launch_bounds__(kThreads, 5) find_groups(Pairs pairs, Minima m
   if (!valid) atomicMin(&minima.valid[at.sample], 0u);
 }
 
+// Finding its place in the batch would take a thread longer than finding one index.
+inline constexpr int kPointsPerThread = 4;
+inline constexpr int kPointsPerBlock = kPointsPerThread * kThreads / kGroup;
+
 // kGroup lanes per point, each with one member of the winning group.
 template <typename Norm>
 __global__ void __launch_bounds__(kThreads) find_indices(NearestJob job, Minima minima, Both<int> blocks) {
   const Place at = place_of(blockIdx.x, blocks);
   const Cloud<float> from = job.pairs.cloud<float>(at.sample, at.side),
                      to = job.pairs.cloud<float>(at.sample, 1 - at.side);
-  const int point = at.item * (kThreads / kGroup) + thread_in_block() / kGroup, member = lane() % kGroup;
-  const bool searched = point < from.size && to.size && minima.valid[at.sample];
-  int first = 0;
-  bool matches = false;
-  if (searched) {
-    const Word64 best = *minima.of(at.sample, at.side, point);
-    first = int(unsigned(best));
-    const auto candidate = Point<float>::of(to, lesser(first + member, to.size - 1));
-    matches =
-        bits_as<unsigned>(distance_between<Norm>(Point<float>::of(from, point), candidate)) == best >> 32;
+  const int first_point = at.item * kPointsPerBlock + thread_in_block() / kGroup * kPointsPerThread;
+  const int member = lane() % kGroup, searched = to.size && minima.valid[at.sample] ? from.size : 0;
+  int found = -1;
+  if (at.item * kPointsPerBlock < searched) {
+#pragma unroll
+    for (int k = 0; k < kPointsPerThread; ++k) {
+      const int point = lesser(first_point + k, searched - 1);
+      const Word64 best = *minima.of(at.sample, at.side, point);
+      const int first = int(unsigned(best));
+      const auto candidate = Point<float>::of(to, lesser(first + member, to.size - 1));
+      const float distance = distance_between<Norm>(Point<float>::of(from, point), candidate);
+      const unsigned matching = ballot(bits_as<unsigned>(distance) == best >> 32) >> (lane() - member);
+      if (member == k && first_point + k < searched) found = first + lowest_bit(matching);
+    }
   }
-  const unsigned matching = ballot(matches) >> (lane() - member);
   const int capacity = job.pairs.sides[at.side].capacity;
-  if (member == 0 && point < capacity) {
-    job.index[at.side][at.sample * capacity + point] = searched ? first + lowest_bit(matching) : -1;
-  }
+  if (member < kPointsPerThread && first_point + member < capacity)
+    job.index[at.side][at.sample * capacity + first_point + member] = found;
 }
 
 template <typename Norm>
@@ -138,7 +161,7 @@ void search(const NearestJob& job, const Resources& resources) {
     return Minima{arena.take<Word64>(flat_count(pairs, slots)), arena.take<unsigned>(pairs.batch), slots};
   });
   // Spans as long as they can be while every multiprocessor still gets 32 warps.
-  const int64_t enough_warps = 32 * device_attribute(cudaDevAttrMultiProcessorCount);
+  const int64_t enough_warps = 32 * multiprocessors();
   const int wanted = int(clamped<int64_t>(enough_warps / (pairs.batch * row_blocks), 1, tiles));
   const int span = lesser(divide_up(tiles, wanted), 16), spans = divide_up(tiles, span);
 
@@ -146,7 +169,7 @@ void search(const NearestJob& job, const Resources& resources) {
   launch(find_groups<Norm>,
          grid_of_threads(pairs.batch * row_blocks * spans * kWarp, kThreads, sizeof(WarpMemory[kWarps])),
          resources, pairs, minima, span * kWarp, spans);
-  const Both<int> blocks = runs_wanted(pairs, kThreads / kGroup, job.index);
+  const Both<int> blocks = runs_wanted(pairs, kPointsPerBlock, job.index);
   launch(find_indices<Norm>, {flat_count(pairs, blocks), kThreads}, resources, job, minima, blocks);
 }
 
