@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "common/clouds.h"
 #include "cpu/lanes.h"
 
 namespace flemme::FLEMME_ISA {
@@ -29,6 +30,12 @@ class BoxLayers {
 
   int top() const { return int(layers_.size()) - 1; }
   const Layer& operator[](int layer) const { return layers_[layer]; }
+
+  // The boxes of a node's children, a lane each, as one vector for each edge.
+  template <int kDims>
+  FLEMME_INLINE const Lanes<T>* children(int layer, unsigned node) const {
+    return &layers_[layer].bounds[size_t(node) * 2 * dims_of<kDims>(dims_)];
+  }
 
   // `edge` is 2 * axis for the low side, and one more for the high.
   T& bound(int layer, unsigned box, int edge) {

@@ -32,6 +32,14 @@ FLEMME_INLINE int layer_start(int layer, int capacity) {
   return start;
 }
 
+// The boxes over `size` targets, layer after layer from the leaves up. Each layer has room for `capacity`.
+template <typename T>
+struct BoxTree {
+  const Box<T>* boxes;
+  int size, capacity;
+};
+
+// The sorted points and the boxes of every cloud in a batch.
 template <typename T>
 struct Forest {
   CurveOrder order;
