@@ -20,7 +20,7 @@ add_compile_options(
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 
-pybind11_add_module(_native NO_EXTRAS bindings.cpp cpu/dispatch.cpp cpu/team.cpp)
+pybind11_add_module(_native NO_EXTRAS bindings.cpp backends/instruction_sets.cpp cpu/team.cpp)
 target_compile_definitions(_native PRIVATE FLEMME_MODULE=_native FLEMME_WITH_CPU)
 
 find_package(OpenMP COMPONENTS CXX)
@@ -31,7 +31,7 @@ else()
 endif()
 
 function(add_instruction_set name)
-  add_library(${name} OBJECT cpu/backend.cpp)
+  add_library(${name} OBJECT backends/cpu.cpp)
   target_compile_definitions(${name} PRIVATE FLEMME_ISA=${name} FLEMME_ISA_NAME="${name}")
   target_compile_options(${name} PRIVATE ${ARGN})
   target_link_libraries(_native PRIVATE ${name})

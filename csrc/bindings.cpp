@@ -2,7 +2,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "common/backend.h"
+#include "backends/table.h"
 #ifndef FLEMME_WITH_CUDA
 #include "why_no_cuda.h"  // written by CMake
 #endif

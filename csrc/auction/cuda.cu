@@ -2,7 +2,7 @@
 #include "auction/cuda/kd_order.cuh"
 #include "auction/cuda/shortcuts.cuh"
 #include "auction/cuda/solver.cuh"
-#include "cuda/backend.cuh"
+#include "backends/cuda.cuh"
 
 namespace flemme::cuda {
 namespace {

@@ -78,14 +78,14 @@ function(try_nvcc)
             "Reinstall with another nvcc, or another FLEMME_PC_CUDA_ARCHS.")
   endif()
 
-  # Our smallest source needs what the others do: a host compiler, its headers, and the static runtime.
+  # This small source needs what the others do: a host compiler, its headers, and the static runtime.
   separate_arguments(flags UNIX_COMMAND "$ENV{CUDAFLAGS}")
   if(NOT "$ENV{CUDAHOSTCXX}" STREQUAL "")
     list(APPEND flags -ccbin "$ENV{CUDAHOSTCXX}")
   endif()
   set(csrc ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/..)
   run_nvcc(${flags} ${cuda_flags} -std=c++17 -shared -Xcompiler=-fPIC -I${csrc}
-           [[-DFLEMME_ARCHITECTURES="trial"]] ${csrc}/cuda/backend.cu -o ${CMAKE_CURRENT_BINARY_DIR}/nvcc_trial.so)
+           [[-DFLEMME_ARCHITECTURES="trial"]] ${csrc}/cuda/obstacles.cu -o ${CMAKE_CURRENT_BINARY_DIR}/nvcc_trial.so)
 
   message(STATUS "nvcc ${release} builds for the architectures ${chosen}")
   set(architectures ${chosen} PARENT_SCOPE)

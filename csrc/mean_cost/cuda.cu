@@ -1,4 +1,4 @@
-#include "cuda/backend.cuh"
+#include "backends/cuda.cuh"
 #include "cuda/launch.cuh"
 #include "mean_cost/rules.h"
 

@@ -1,4 +1,4 @@
-#include "cuda/backend.cuh"
+#include "backends/cuda.cuh"
 #include "nearest/cuda/fused.cuh"
 #include "nearest/cuda/indexed.cuh"
 

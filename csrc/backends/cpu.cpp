@@ -1,7 +1,6 @@
-// Compiled once per instruction set, each time into another namespace.
-#include "common/backend.h"
-
+// The CPU back end. It is compiled once per instruction set, each time into another namespace.
 #include "auction/cpu.h"
+#include "backends/table.h"
 #include "mean_cost/cpu.h"
 #include "nearest/cpu.h"
 

@@ -1,4 +1,5 @@
-#include "common/backend.h"
+// Finds the builds of cpu.cpp that this processor can run.
+#include "backends/table.h"
 
 namespace flemme {
 

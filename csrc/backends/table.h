@@ -1,4 +1,4 @@
-// What a back end provides. Each contract is in its algorithm's folder.
+// The operations that every back end provides. Each one's contract is in its algorithm's folder.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ namespace flemme {
 
 struct Backend {
   const char* name;
-  bool splits_mass;  // whether its auction takes unequal sizes
+  bool splits_mass;  // whether its auction takes clouds of unequal sizes
   void (*nearest)(const NearestJob&, const Resources&);
   void (*auction)(const AuctionJob&, const Resources&);
   void (*mean_cost)(const MeanCostJob&, const Resources&);

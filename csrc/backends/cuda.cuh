@@ -1,6 +1,7 @@
+// The CUDA back end's operations. Each is defined by the cuda.cu in its algorithm's folder.
 #pragma once
 
-#include "common/backend.h"
+#include "backends/table.h"
 
 namespace flemme::cuda {
 

@@ -1,8 +1,7 @@
-#include "cuda/backend.cuh"
 #include "cuda/launch.cuh"
+#include "cuda/obstacles.cuh"
 
-namespace flemme {
-namespace cuda {
+namespace flemme::cuda {
 namespace {
 
 constexpr int kOldestArchitecture = 70;
@@ -43,17 +42,6 @@ std::string architecture_remedy() {
   return cause + ". Reinstall from source with FLEMME_PC_CUDA_ARCHS set to it, and an nvcc that knows it.";
 }
 
-std::string find_obstacle() {
-  const SetUpScope setting_up;
-  cudaFuncAttributes attributes;
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, probe);
-  const std::string remedy = remedy_for(status);
-  // Any other error, such as a lack of memory, may pass, and is no reason to give up the device.
-  if (remedy.empty()) check(status);
-  cudaGetLastError();
-  return remedy;
-}
-
 }  // namespace
 
 std::string remedy_for(cudaError_t status) {
@@ -75,13 +63,15 @@ std::string remedy_for(cudaError_t status) {
   }
 }
 
-}  // namespace cuda
-
-const Backend& cuda_backend() {
-  static const Backend backend{FLEMME_ARCHITECTURES, /*splits_mass=*/false, cuda::nearest,
-                               cuda::auction,        cuda::mean_cost,       cuda::mean_cost_gradient,
-                               cuda::find_obstacle};
-  return backend;
+std::string find_obstacle() {
+  const SetUpScope setting_up;
+  cudaFuncAttributes attributes;
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, probe);
+  const std::string remedy = remedy_for(status);
+  // Any other error, such as a lack of memory, may pass, and is no reason to give up the device.
+  if (remedy.empty()) check(status);
+  cudaGetLastError();
+  return remedy;
 }
 
-}  // namespace flemme
+}  // namespace flemme::cuda
