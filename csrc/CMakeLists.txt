@@ -13,7 +13,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${FLEMME_WERROR})
 include_directories(.)
-# Contraction would make one formula round differently from place to place, and ties with it.
+# If the compiler fused multiplies and adds at will, one formula would round differently from place to place,
+# and break ties differently.
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi;-ffp-contract=off;-fno-math-errno;-fno-strict-aliasing>")
 
@@ -37,7 +38,8 @@ function(add_instruction_set name)
   target_link_libraries(_native PRIVATE ${name})
 endfunction()
 
-# Oldest first: of an inline function that several share, the linker keeps the first copy.
+# The oldest set goes first. Where several builds share an inline function, the linker keeps the first copy,
+# and every processor must be able to run that one.
 add_instruction_set(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2 -mavx2 -mfma -mbmi)

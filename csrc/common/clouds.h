@@ -9,17 +9,18 @@
 namespace flemme {
 
 // One side of a batch: contiguous (clouds, capacity, dims) coordinates, of which cloud c uses the first
-// lengths[c] points. A selection lets many samples share a cloud, which is then sorted only once.
+// lengths[c] points. A sample is one pair of clouds. With a selection, many samples can name the same cloud,
+// which is then sorted only once.
 struct Side {
   const void* coordinates;
   const int64_t* lengths;    // null: every point counts
-  const int64_t* selection;  // each sample's cloud; null: its own number
+  const int64_t* selection;  // the cloud of each sample; null: sample s has cloud s
   int64_t clouds;
   int capacity;
 
   FLEMME_INLINE int64_t cloud_of(int64_t sample) const { return selection ? selection[sample] : sample; }
 
-  // 0 for a length outside 1..capacity, which makes the sample invalid.
+  // A length outside 1..capacity gives 0, which makes the sample invalid.
   FLEMME_INLINE int size(int64_t cloud) const {
     const int64_t length = cloud >= clouds ? 0 : lengths ? lengths[cloud] : capacity;
     return length >= 1 && length <= capacity ? int(length) : 0;
@@ -35,7 +36,8 @@ struct Cloud {
   FLEMME_INLINE const T* operator[](int64_t point) const { return coordinates + point * dims; }
 };
 
-// A value for x and one for y. Indexing selects, since a real array would leave a GPU's registers.
+// A value for x (side 0) and one for y (side 1). It is not an array, because a GPU moves an array that is
+// indexed at run time from its registers to slow memory.
 template <typename T>
 struct Both {
   T x, y;
@@ -58,10 +60,10 @@ struct Pairs {
 
   // The batch in which sample c is cloud c of each side, or an empty cloud where that side has no more.
   Pairs each_cloud_once() const {
-    Pairs plain = *this;
-    plain.sides.x.selection = plain.sides.y.selection = nullptr;
-    plain.batch = greater(sides.x.clouds, sides.y.clouds);
-    return plain;
+    Pairs unshared = *this;
+    unshared.sides.x.selection = unshared.sides.y.selection = nullptr;
+    unshared.batch = greater(sides.x.clouds, sides.y.clouds);
+    return unshared;
   }
 
   FLEMME_INLINE int largest_capacity() const { return greater(sides.x.capacity, sides.y.capacity); }
@@ -71,7 +73,7 @@ struct Resources {
   int threads;                             // CPU
   std::function<void()> check_interrupt;   // CPU: throws to stop the call
   void* stream;                            // CUDA
-  std::function<void*(size_t)> workspace;  // CUDA: asked at most once; the memory outlives the launches
+  std::function<void*(size_t)> workspace;  // CUDA: call at most once; the memory outlives the launches
 };
 
 // Calls `use` with a float or a double, as a tag for the type of the coordinates.

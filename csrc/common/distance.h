@@ -5,7 +5,7 @@
 
 namespace flemme {
 
-// Searches compare sums of terms, one per axis, and never take the root.
+// A norm is a sum with one term for each axis. Searches compare these sums, and never take a square root.
 struct SquaredEuclidean {
   template <typename V>
   FLEMME_INLINE static V first(V difference) {
@@ -35,7 +35,8 @@ FLEMME_INLINE auto distance(int dims, Difference along) {
   return sum;
 }
 
-// Rounding is monotonic, so a distance summed from these never exceeds that to a point in the box.
+// Summed over a box's axes, this gives the distance to the box. Rounding keeps numbers in order, so the
+// result never exceeds the computed distance to any point inside.
 template <typename V>
 FLEMME_INLINE V difference_to_interval(V coordinate, V low, V high) {
   return coordinate - clamped(coordinate, low, high);

@@ -32,7 +32,8 @@ inline constexpr T kUlp = std::numeric_limits<T>::epsilon();
 template <typename T>
 inline constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
 
-// Contraction is off in every compiler, so only this fuses and equal formulas give equal bits.
+// The build forbids compilers to fuse a multiply and an add, and code asks for it here instead. So one
+// formula gives the same bits wherever it is used.
 template <typename T, typename = std::enable_if_t<std::is_floating_point_v<T>>>
 FLEMME_INLINE T multiply_add(T a, T b, T c) {
 #if defined(__CUDACC__) || defined(__FMA__) || defined(__aarch64__)
@@ -53,7 +54,8 @@ FLEMME_INLINE T greater(T a, T b) {
 }
 
 #ifdef __CUDACC__
-// One instruction where the comparison takes two. They drop NaN, which is flagged separately.
+// On a GPU these take one instruction, and a comparison takes two. They ignore NaN, so the kernels check
+// their input for it separately.
 FLEMME_INLINE float lesser(float a, float b) { return fminf(a, b); }
 FLEMME_INLINE float greater(float a, float b) { return fmaxf(a, b); }
 #endif

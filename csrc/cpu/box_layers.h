@@ -1,4 +1,5 @@
-// Boxes over a cloud's tiles, kLanes to a node, so that one vector tests a node's children.
+// A tree of bounding boxes. Layer 0 has a box for each tile, and each higher box encloses a node: kLanes
+// boxes of the layer below, which one vector can test at once.
 #pragma once
 
 #include <algorithm>
@@ -16,8 +17,8 @@ class BoxLayers {
 
   struct Layer {
     int boxes;
-    std::vector<Lanes<T>> bounds;  // per node: low and high of each axis
-    std::vector<Index> lowest;     // per box: the lowest index in it
+    std::vector<Lanes<T>> bounds;  // for each node, the low and the high edge on each axis
+    std::vector<Index> lowest;     // for each box, the lowest index of a point in it
   };
 
   BoxLayers(int tiles, int dims) : dims_(dims) {

@@ -11,7 +11,7 @@
 
 namespace flemme {
 
-// An uninitialised array on a cache line's edge.
+// An uninitialised array that starts at the beginning of a cache line.
 template <typename T>
 class Buffer {
  public:
@@ -25,7 +25,7 @@ class Buffer {
     ASAN_UNPOISON_MEMORY_REGION(data_, bytes);
 #endif
 #ifdef MADV_HUGEPAGE
-    // Faulting in small pages would cost as much as sorting what they hold.
+    // With small pages, the page faults would take as long as sorting the points in them.
     if (alignment == kHugePage) madvise(data_, bytes, MADV_HUGEPAGE);
 #endif
   }

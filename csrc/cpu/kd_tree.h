@@ -7,12 +7,13 @@
 #include "common/clouds.h"
 #include "cpu/box_layers.h"
 #include "cpu/buffer.h"
-#include "cpu/selection.h"
+#include "cpu/kth_smallest.h"
 #include "cpu/team.h"
 
 namespace flemme::FLEMME_ISA {
 
-// A run of tiles. It splits after a power of two, so every aligned run of 2^k tiles is a node.
+// A range of tiles. Its left half is a power of two long, so every aligned range of 2^k tiles is a node, and
+// the boxes of BoxLayers enclose whole subtrees.
 struct Node {
   int begin, end;
 
@@ -22,7 +23,8 @@ struct Node {
   Node right() const { return {middle(), end}; }
 };
 
-// Splits are stable, so indices ascend within a tile. The last tile is filled with copies of its last point.
+// Splits keep the points' order, so their indices ascend within a tile. The last tile is filled up with
+// copies of its last point.
 template <typename T>
 class KdTree {
  public:
@@ -44,7 +46,7 @@ class KdTree {
   const T* column(int axis) const { return &columns_[axis * stride_]; }
   const Index* indices() const { return indices_.data(); }
 
-  // These two once sorted.
+  // These two are known only after sorting.
   const T* extremes() const { return extremes_.data(); }  // low and high of each axis
   const BoxLayers<T>& boxes() const { return *boxes_; }
 
@@ -66,6 +68,7 @@ class KdTree {
     }
     for (int i = 0; i < size(); ++i) indices_[i] = i;
     fill_last_tile();
+    // A number minus itself is 0, but infinity or NaN minus itself is NaN.
     Lanes<T> zero_unless_bad(0);
     for (int axis = 0; axis < dims(); ++axis) {
       for (int tile = 0; tile < tiles_; ++tile) {
@@ -76,7 +79,8 @@ class KdTree {
     is_valid_ = bits(zero_unless_bad == Lanes<T>(0)) == first_lanes(kLanes);
   }
 
-  // Sorts loaded trees, sharing out subtrees once there are enough for the team.
+  // Sorts trees that have been loaded. Large nodes are split a level at a time, until there are enough
+  // subtrees to keep every thread busy.
   static void sort(const std::vector<KdTree*>& trees, Team team) {
     std::vector<std::pair<KdTree*, Node>> pending;
     int64_t tiles = 0;
@@ -168,7 +172,7 @@ class KdTree {
     const int first = node.begin * kLanes, count = lesser(node.end * kLanes, size()) - first;
     const int on_left = node.middle() * kLanes - first;
     const T* keys = column(axis) + first;
-    const T pivot = select_kth(keys, count, on_left, scratch.values.data());
+    const T pivot = kth_smallest(keys, count, on_left, scratch.values.data());
     int ties_on_left = on_left - rank_of(pivot, keys, count).below;
     for (int i = 0; i < count; i += kLanes) {
       const auto block = Lanes<T>::load(keys + i);
@@ -184,7 +188,8 @@ class KdTree {
     if (node.end == tiles_) fill_last_tile();
   }
 
-  // The left part is packed in place: its writes never pass the tile just read.
+  // Moves the values that go left to the front. They can be packed in place, because the writes never get
+  // ahead of the reads. The others wait in the scratch buffer.
   template <typename Value>
   static void partition(Value* values, Node node, Scratch& scratch) {
     Value* const aside = reinterpret_cast<Value*>(scratch.values.data());

@@ -21,7 +21,8 @@
 
 namespace flemme::FLEMME_ISA {
 
-// One AVX-512 vector of floats: smaller tiles spend their time on box tests, larger ones prune too little.
+// This many floats fill an AVX-512 vector, and this many points make a tile. With smaller tiles a search
+// spends its time on box tests, and with larger ones it skips too few points.
 inline constexpr int kLanes = 16;
 
 #if defined(__AVX512F__)
@@ -111,7 +112,8 @@ FLEMME_LANEWISE(Integers, <=)
 FLEMME_LANEWISE(Integers, ==)
 #undef FLEMME_LANEWISE
 
-// Picks the x86 intrinsic for the register and for T; elsewhere the lanewise loops are left to the compiler.
+// Picks the x86 intrinsic for the register's width and for T. Other processors get loops over the lanes,
+// which the compiler vectorises.
 #if defined(__AVX512F__)
 #define FLEMME_X86(name, ...) FLEMME_BY_WIDTH(_mm512_##name, __m512, __VA_ARGS__)
 #elif defined(__AVX2__)
@@ -242,7 +244,8 @@ FLEMME_INLINE Lanes<T> swap_lanes(Lanes<T> a) {
   });
 }
 
-// Each lane becomes the least (or the greatest) of the lanes that differ from it by the given steps.
+// Each lane becomes the least (or the greatest) of the lanes whose numbers differ from its own only in the
+// given bits. So <8, 4, 2, 1> covers all sixteen.
 template <int... kStep, typename T>
 FLEMME_INLINE Lanes<T> least_across(Lanes<T> a) {
   ((a = lesser(a, swap_lanes<kStep>(a))), ...);

@@ -10,7 +10,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-// Waking a thread costs a few microseconds.
+// Waking a thread costs a few microseconds, so each must have at least this much work.
 constexpr double kNanosecondsPerThread = 10'000;
 
 struct Stopped {};
@@ -57,7 +57,7 @@ void Team::for_each(int64_t count, const std::function<void(int64_t)>& task) con
       checkpoint();
       task(i);
     }
-    // Only the caller can see a signal, so it keeps looking while the others finish.
+    // Only the calling thread can notice Ctrl-C, so it keeps checking while the others finish.
     for (const auto idle_since = Clock::now();
          std::this_thread::get_id() == workers_->caller_ && finished < count;) {
       checkpoint();

@@ -11,7 +11,7 @@ namespace flemme {
 
 class Workers;
 
-// Some of a call's threads. A team of one opens no parallel region, which would hang after a fork.
+// Some of a call's threads. A team of one avoids OpenMP, whose parallel regions hang after a fork.
 class Team {
  public:
   Team(Workers& workers, int size) : workers_(&workers), size_(size) {}
@@ -35,7 +35,7 @@ class Workers {
  public:
   explicit Workers(const Resources& resources);
 
-  // As many threads as a job of about this many nanoseconds repays.
+  // A team with as many threads as are worth waking for a job that takes one thread about this long.
   Team team(double nanoseconds);
 
  private:

@@ -1,4 +1,5 @@
-// The mean cost of given partners, and its gradient: one pass where torch would take a dozen.
+// The mean cost from points to their partners, and its gradient, in one pass where torch would take a dozen.
+// A point's partner is the point of the other cloud that a search or an auction chose for it.
 //
 // A sample's value is the mean, over the directions given, of the mean cost from each point to its partner.
 // If its first index is -1, the value and the gradient are NaN. Padding gets zero gradient.
@@ -22,10 +23,10 @@ struct MeanCostJob {
   Both<void*> terms;  // (batch, capacity): each point's cost, and 0 on padding; null skips them
 };
 
-// Takes no selection.
+// The pairs must have no selection, since each sample writes the gradient of its own clouds.
 struct MeanCostGradientJob {
   Partners partners;
-  const void* upstream;  // (batch)
+  const void* upstream;  // (batch): the gradient of the loss by each sample's value
   Both<void*> gradient;  // shaped like the coordinates; null skips that cloud
 };
 

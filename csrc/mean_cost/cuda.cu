@@ -10,7 +10,7 @@ constexpr int kSumThreads = 1024;
 constexpr int kChunk = 4 * kSumThreads;
 constexpr int kThreads = 256;
 
-// A block per chunk of a sample, in both directions.
+// A block sums one chunk of a sample's points, in both directions.
 template <typename T, int kDims>
 __global__ void __launch_bounds__(kSumThreads, 1) sum_costs(MeanCostJob job, int chunks, double* sums) {
   const Place at = place_of(blockIdx.x, {chunks, 0});
@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(kSumThreads, 1) sum_costs(MeanCostJob job, int
   }
 }
 
-// A warp per sample.
+// A warp adds up the chunks of one sample.
 template <typename T>
 __global__ void sum_chunks(const double* sums, int chunks, T* value) {
   double sum = 0;
@@ -44,7 +44,7 @@ __global__ void sum_chunks(const double* sums, int chunks, T* value) {
   if (lane() == 0) value[blockIdx.x] = T(sum);
 }
 
-// A thread per point, which writes the gradient of its own term.
+// A thread owns one point, and writes the gradient of that point's own term.
 template <typename T, int kDims>
 __global__ void __launch_bounds__(kThreads, 4) write_own_terms(MeanCostGradientJob job, Both<int> blocks) {
   const Place at = place_of(blockIdx.x, blocks);
@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(kThreads, 4) write_own_terms(MeanCostGradientJ
   }
 }
 
-// A thread per point, which adds its term's gradient to its partner's, in no fixed order.
+// A thread owns one point, and adds its term's gradient to the partner's. The additions have no fixed order.
 template <typename T, int kDims>
 __global__ void __launch_bounds__(kThreads) add_to_partners(MeanCostGradientJob job, Both<int> blocks) {
   const Place at = place_of(blockIdx.x, blocks);

@@ -1,4 +1,4 @@
-// One direction of one sample: its terms and their derivatives.
+// One direction of one sample, such as from x to y. Each point adds one term, its cost, to the mean.
 #pragma once
 
 #include "common/distance.h"
@@ -26,7 +26,7 @@ class Direction {
   FLEMME_INLINE int dims() const { return dims_of<kDims>(from_.dims); }
   FLEMME_INLINE int64_t partner(int point) const { return index_[point]; }
 
-  // For any point within the capacity.
+  // Any point below the capacity may be asked for: padding gives 0, and an invalid sample NaN.
   FLEMME_INLINE T term(int point) const { return point < terms_ ? cost(point) : valid_ ? 0 : kNaN<T>; }
 
   FLEMME_INLINE T cost(int point) const {
@@ -37,7 +37,7 @@ class Direction {
     return cost_ == Cost::kSquared ? squared : root(squared);
   }
 
-  // Calls add(axis, derivative of the sample's value by the point's coordinate); the partner's is minus that.
+  // Calls add(axis, part) with this term's part of the point's gradient. The partner's part is minus that.
   template <typename Add>
   FLEMME_INLINE void differentiate(int point, T upstream, Add add) const {
     const T *a = from_[point], *b = to_[partner(point)];
@@ -53,7 +53,7 @@ class Direction {
     }
   }
 
-  // The gradient of a point that no term reaches.
+  // The gradient of a point that has no term of its own: NaN in an invalid sample, and otherwise 0.
   FLEMME_INLINE T idle_gradient(int point) const {
     return !valid_ && (point < from_.size || !from_.size) ? kNaN<T> : 0;
   }

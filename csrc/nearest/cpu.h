@@ -26,7 +26,7 @@ FLEMME_FLATTEN void search_tiles(const KdTree<T>& from, int begin, int end, cons
   }
 }
 
-// Below this many comparisons a point, sorting costs more than it saves.
+// If brute force needs no more than this many comparisons per point, sorting costs more than it saves.
 inline constexpr int kBruteForceComparisons = 64;
 
 inline bool repays_sorting(int64_t n, int64_t m) { return n * m > kBruteForceComparisons * (n + m); }
@@ -59,7 +59,8 @@ void search_sample(const NearestJob& job, int64_t sample, Both<const KdTree<T>*>
                       : dims == 2 ? search_tiles<T, 2, Norm>
                                   : search_tiles<T, kAnyDims, Norm>;
   // In many dimensions one tile may scan the whole cloud, and a task must end soon enough for Ctrl-C.
-  // Otherwise tasks are long, because threads in one direction write to the same cache lines of the index.
+  // Otherwise tasks are long, because threads that search in the same direction write their results to the
+  // same cache lines, and slow each other down.
   const int per_thread = divide_up(trees.x->tiles() + trees.y->tiles(), team.size());
   const int tiles_per_task = dims <= 3 ? lesser(per_thread, 256) : 1;
   const auto tasks = [&](int side) {
@@ -90,6 +91,7 @@ void search_batch(const NearestJob& job, Workers& workers) {
       search_sample<T, Norm>(job, sample, {&x, &y}, sorted, within);
     });
   }
+  // Samples share clouds, so every cloud is sorted once, before any search.
   std::deque<KdTree<T>> storage;
   std::vector<KdTree<T>*> trees;
   for (int side : {0, 1}) {

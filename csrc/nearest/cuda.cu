@@ -7,7 +7,7 @@ namespace flemme::cuda {
 void nearest(const NearestJob& job, const Resources& resources) {
   const Pairs& pairs = job.pairs;
   const int64_t n = pairs.sides.x.capacity, m = pairs.sides.y.capacity;
-  // Against a few hundred points, no index repays the sorting of the other cloud.
+  // If one cloud has only a few hundred points, brute force is faster than sorting the other, however large.
   const bool is_small = n * m <= 4096 * 4096 || lesser(n, m) <= 512;
   with_norm(job, [&](auto norm) {
     using Norm = decltype(norm);

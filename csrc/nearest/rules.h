@@ -23,11 +23,11 @@
 
 namespace flemme {
 
-// Loses every tie, so a point is chosen even if all distances overflow.
+// A search starts from this index. It loses every tie, so a point is chosen even if all distances overflow.
 inline constexpr int kNoNeighbor = kLargest<int>;
 
-// Whether a point replaces the best so far. Given a box's distance and the lowest index in it, whether
-// the box must be opened: the index is what keeps heaps of duplicates from being searched in full.
+// Whether a point replaces the best so far. With a box's distance and the lowest index in it, this also tells
+// whether to open the box. Without the index, every copy of a repeated point would have to be visited.
 template <typename Distance, typename Index>
 FLEMME_INLINE auto is_closer(Distance candidate, Index index, Distance best, Index best_index) {
   return (candidate < best) | ((candidate == best) & (index < best_index));

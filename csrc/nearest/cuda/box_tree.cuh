@@ -1,4 +1,5 @@
-// Each cloud in curve order, in leaves of a warp's width, under layers of a warp's width of boxes a node.
+// Builds a tree of bounding boxes over each cloud. The points are sorted along a curve and cut into leaves of
+// kWarp. Each higher box encloses a node: kWarp boxes of the layer below, which one warp can test at once.
 #pragma once
 
 #include "cuda/curve_order.cuh"
@@ -9,7 +10,8 @@ namespace flemme::cuda::indexed {
 inline constexpr int kThreads = 128;
 inline constexpr int kMostLayers = 5;  // for 2^30 points
 
-// Over the first three coordinates, which bounds the distance in any number of them.
+// A box covers only the first three coordinates. Further ones can only add to a distance, so the distance to
+// the box is still a lower bound.
 template <typename T>
 struct alignas(16) Box {
   T low[3], high[3];
@@ -78,7 +80,7 @@ FLEMME_DEVICE Box<T> warp_union(Box<T> box) {
   return box;
 }
 
-// A warp per box, a lane per child.
+// A warp builds one box, from a child in each lane. On layer 0 it also stores the leaf's points.
 template <typename T>
 __global__ void __launch_bounds__(kThreads)
     build_layer(Pairs pairs, Forest<T> forest, int layer, Both<int> boxes) {

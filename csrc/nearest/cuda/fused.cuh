@@ -16,7 +16,7 @@ inline constexpr int kWarps = 4;
 inline constexpr int kThreads = kWarps * kWarp;
 
 struct Minima {
-  Word64* best;     // per point: the distance's bits, which order as it does, above the group
+  Word64* best;     // per point: the distance in the high half, and the group's first index in the low
   unsigned* valid;  // per sample
   Both<int> slots;  // per side
 
@@ -59,8 +59,8 @@ FLEMME_DEVICE bool is_finite(const Point<float>& point) {
          flemme::is_finite(point.coordinate[2]);
 }
 
-// A warp owns kRows points of x, in registers, and a span of y. Points past the end repeat the last, which
-// wins their ties.
+// A warp owns kRows points of x, in registers, and a span of y. Places past the end of a cloud repeat its
+// last point, and lose the tie to it. Distances are compared by their bits, which order as the distances do.
 template <typename Norm>
 __global__ void __launch_bounds__(kThreads, 5) find_groups(Pairs pairs, Minima minima, int span, int spans) {
   const Place at = place_of(thread_in_grid() / kWarp, {runs_of(pairs, kRows).x * spans, 0});
@@ -126,7 +126,7 @@ __global__ void __launch_bounds__(kThreads, 5) find_groups(Pairs pairs, Minima m
 inline constexpr int kPointsPerThread = 4;
 inline constexpr int kPointsPerBlock = kPointsPerThread * kThreads / kGroup;
 
-// kGroup lanes per point, each with one member of the winning group.
+// kGroup lanes own a few points, and each measures one member of the group that gave a point's least distance.
 template <typename Norm>
 __global__ void __launch_bounds__(kThreads) find_indices(NearestJob job, Minima minima, Both<int> blocks) {
   const Place at = place_of(blockIdx.x, blocks);
@@ -160,7 +160,7 @@ void search(const NearestJob& job, const Resources& resources) {
   const Minima minima = in_workspace(resources, [&](Arena& arena) {
     return Minima{arena.take<Word64>(flat_count(pairs, slots)), arena.take<unsigned>(pairs.batch), slots};
   });
-  // Spans as long as they can be while every multiprocessor still gets 32 warps.
+  // Spans are made as long as they can be while every multiprocessor still gets 32 warps.
   const int64_t enough_warps = 32 * multiprocessors();
   const int wanted = int(clamped<int64_t>(enough_warps / (pairs.batch * row_blocks), 1, tiles));
   const int span = lesser(divide_up(tiles, wanted), 16), spans = divide_up(tiles, span);

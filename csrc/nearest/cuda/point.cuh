@@ -6,7 +6,7 @@
 
 namespace flemme::cuda {
 
-// The first three coordinates, padded with zeros, in one aligned load.
+// A point's first three coordinates, padded with zeros, and its index. It is aligned for 16-byte loads.
 template <typename T>
 struct alignas(16) Point {
   T coordinate[3];

@@ -1,4 +1,4 @@
-// The k-th smallest of an array, by vector compares.
+// Finds the k-th smallest of an array, counting from 0, by a quickselect on vectors.
 #pragma once
 
 #include <algorithm>
@@ -7,9 +7,9 @@
 
 namespace flemme::FLEMME_ISA {
 
-// Ranks every key against every other. Reads kVectors whole vectors.
+// Compares every key with every other, which suits a few keys. It reads kVectors whole vectors.
 template <int kVectors, typename T>
-FLEMME_INLINE T select_by_ranking(const T* keys, int count, int k) {
+FLEMME_INLINE T kth_by_ranking(const T* keys, int count, int k) {
   Lanes<T> mine[kVectors], answer(-kInfinity<T>);
   Integers<T> below[kVectors];
   for (int v = 0; v < kVectors; ++v) mine[v] = Lanes<T>::load(keys + v * kLanes), below[v] = 0;
@@ -38,10 +38,10 @@ FLEMME_INLINE Rank rank_of(T value, const T* keys, int count) {
   return rank;
 }
 
-// Needs count > kLanes. `keys` and `scratch` both reach to the next multiple of kLanes.
+// `count` must exceed kLanes, and `keys` and `scratch` must both have room up to the next multiple of kLanes.
 template <typename T>
-T select_kth(const T* keys, int count, int k, T* scratch) {
-  // Sampled pivots shrink any real input within a few rounds; the cap bounds a contrived one.
+T kth_smallest(const T* keys, int count, int k, T* scratch) {
+  // Sampled pivots finish real inputs in a few rounds. Any other input goes to std::nth_element.
   for (int round = 0; count > 2 * kLanes; ++round) {
     if (round == 64) {
       std::nth_element(scratch, scratch + k, scratch + count);
@@ -49,9 +49,9 @@ T select_kth(const T* keys, int count, int k, T* scratch) {
     }
     T sample[kLanes];
     for (int s = 0; s < kLanes; ++s) sample[s] = keys[int64_t(2 * s + 1) * count / (2 * kLanes)];
-    // Aiming towards the middle makes it likely that k is on the smaller side.
+    // A pivot a little nearer the median than k is likely to leave k in the smaller part, which is kept.
     const int aim = int(float(k) / float(count) * (kLanes - 4)) + 2;
-    const T pivot = select_by_ranking<1>(sample, kLanes, aim);
+    const T pivot = kth_by_ranking<1>(sample, kLanes, aim);
     const Rank rank = rank_of(pivot, keys, count);
     const bool lower = k < rank.below;
     if (!lower && k < rank.below + rank.equal) return pivot;
@@ -65,7 +65,7 @@ T select_kth(const T* keys, int count, int k, T* scratch) {
     keys = scratch;
     count = int(end - scratch);
   }
-  return count > kLanes ? select_by_ranking<2>(keys, count, k) : select_by_ranking<1>(keys, count, k);
+  return count > kLanes ? kth_by_ranking<2>(keys, count, k) : kth_by_ranking<1>(keys, count, k);
 }
 
 }  // namespace flemme::FLEMME_ISA
