@@ -68,10 +68,6 @@ def checks(row: Row, rows: Iterable[Row]) -> list[tuple[str, bool | None]]:
     return parts
 
 
-def is_missed(row: Row, rows: Iterable[Row]) -> bool:
-    return any(met is False for _, met in checks(row, rows))
-
-
 def _error(row: Row) -> str:
     if row.error is None:
         return ""
@@ -122,7 +118,8 @@ def table(header: Sequence[str], body: Iterable[Sequence[str]] = ()) -> str:
 
 def _flat(rows: Sequence[Row]) -> str:
     columns = zip(COLUMNS, *(cells(row, rows) for row in rows), strict=True)
-    header, *body = zip(*(column for column in columns if any(column[1:])), strict=True)
+    shown = (column for column in columns if column[0] != "target" and any(column[1:]))
+    header, *body = zip(*shown, strict=True)
     return table(header, body)
 
 
@@ -141,14 +138,10 @@ def _grid(
 def _hard(rows: Sequence[Row]) -> str:
     def cell(row: Row) -> str:
         ratio = slowdown(row, rows) if row.target.slowdown else None
-        return (
-            _time(row) + ("" if ratio is None else f" ({ratio:.2f}×)") + " **missed**" * is_missed(row, rows)
-        )
+        return _time(row) + ("" if ratio is None else f" ({ratio:.2f}×)")
 
     grid = _grid(rows, "workload", lambda row: row.workload, lambda row: f"{row.call}, {row.size}", cell)
-    return (
-        f"In brackets: the time over that of the slowest ordinary workload, which may be up to 3×.\n\n{grid}"
-    )
+    return f"In brackets: the time over that of the slowest ordinary workload.\n\n{grid}"
 
 
 def _accuracy(rows: Sequence[Row]) -> str:
@@ -160,10 +153,10 @@ def _accuracy(rows: Sequence[Row]) -> str:
 
 
 def sections(rows: Sequence[Row]) -> str:
-    """A heading and a table for each suite that has rows."""
+    """For the docs: a heading and a table for each suite that has rows. Targets are left to the terminal."""
     layouts = {"hard": _hard, "accuracy": _accuracy}
     return "\n\n".join(
-        f"### {suite.__doc__} (`{name}`)\n\n{layouts.get(name.removeprefix('gpu-'), _flat)(chosen)}"
+        f"#### {suite.__doc__} (`{name}`)\n\n{layouts.get(name.removeprefix('gpu-'), _flat)(chosen)}"
         for name, suite in SUITES.items()
         if (chosen := [row for row in rows if row.suite == name])
     )

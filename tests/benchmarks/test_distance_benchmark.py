@@ -50,7 +50,7 @@ def test_each_broken_peer_is_skipped_with_its_reason(race):
     row = race.measure("emd", case)
     assert row.peer == emd_peers.SCIPY.name and not row.is_fault
     assert -1e-6 < row.error < 1e-2 and row.cosine > 0.5
-    assert tables.is_missed(row, [row])
+    assert "**missed**" in tables.line(tables.cells(row, [row]))
     reasons = {"missing": "no_such_peer", "crashing": "died", "wrong": "off by", "hanging": "stopped"}
     assert all(reason in row.others[peer] for peer, reason in reasons.items())
 
@@ -76,5 +76,5 @@ def test_the_command_writes_json_and_a_page(tmp_path):
     (row,) = json.loads(saved.read_text(encoding="utf-8"))["rows"]
     text = page.read_text(encoding="utf-8")
     assert abs(row["error"]) < 1e-5 and row["peer_seconds"] > 0
-    assert tables.duration(row["seconds"]) in text and "stale" not in text
+    assert tables.duration(row["seconds"]) in text and "stale" not in text and "target" not in text
     assert text.startswith("Before\n") and text.endswith("\nAfter\n")
