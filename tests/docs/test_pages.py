@@ -1,4 +1,4 @@
-"""Every fenced block of the README and of docs/ is run or checked, and one of an unknown kind fails."""
+"""Every fenced block of the documentation is run or checked, and one of an unknown kind fails."""
 
 import re
 import textwrap
@@ -12,7 +12,11 @@ from page_commands import ROOT
 
 from flemme_pc import config, metrics
 
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+PAGES = [
+    "README.md",
+    "CONTRIBUTING.md",
+    *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md")),
+]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 
 
