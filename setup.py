@@ -13,6 +13,12 @@ import pybind11
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+if sys.platform == "win32":
+    # The native code needs POSIX and the vector types of GCC or Clang.
+    sys.exit(
+        "flemme_pc does not build on Windows itself. Install it inside WSL, the Windows Subsystem for Linux."
+    )
+
 DEFAULTS = {"CUDA": "AUTO", "CUDA_ARCHS": "", "WERROR": "OFF"}
 
 
