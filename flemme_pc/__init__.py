@@ -3,12 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import _moved  # noqa: F401
+
 if TYPE_CHECKING:
-    from ._warnings import ConvergenceWarning
-    from .chamfer import Neighbors, chamfer_distance, nearest, nearest_both_ways
-    from .emd import Matching, Plan, earth_movers_distance, match
+    from .distances.chamfer import Neighbors, chamfer_distance, nearest, nearest_both_ways
+    from .distances.emd import Matching, Plan, earth_movers_distance, match
     from .metrics.sets.matrix import pairwise
     from .ops import backends
+    from .ops.notices import ConvergenceWarning
 
 __all__ = [
     "ConvergenceWarning",
@@ -25,9 +27,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(("Neighbors", "chamfer_distance", "nearest", "nearest_both_ways"), "chamfer"),
-    **dict.fromkeys(("Matching", "Plan", "earth_movers_distance", "match"), "emd"),
-    "ConvergenceWarning": "_warnings",
+    **dict.fromkeys(("Neighbors", "chamfer_distance", "nearest", "nearest_both_ways"), "distances.chamfer"),
+    **dict.fromkeys(("Matching", "Plan", "earth_movers_distance", "match"), "distances.emd"),
+    "ConvergenceWarning": "ops.notices",
     "backends": "ops",
     "pairwise": "metrics.sets.matrix",
 }

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import flemme_pc
-from flemme_pc import _native, _warnings, ops
+from flemme_pc import _native, ops
 
 
 def skip_without_cuda():
@@ -88,4 +88,4 @@ def instruction_set(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _forget_warnings():
-    _warnings._given.clear()
+    ops.notices._given.clear()

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from flemme_pc.chamfer import nearest
-from flemme_pc.emd import match
+from flemme_pc.distances.chamfer import nearest
+from flemme_pc.distances.emd import match
 
 from . import emd_peers
 from .contender import Answer, to_numpy

@@ -15,10 +15,10 @@ from torch import Tensor
 
 import flemme_pc
 from flemme_pc import ops
-from flemme_pc._clouds import as_pairs
-from flemme_pc._warnings import UNFINISHED
 from flemme_pc.losses import EMDLoss
 from flemme_pc.metrics import EMD
+from flemme_pc.ops.clouds import as_pairs
+from flemme_pc.ops.notices import UNFINISHED
 
 
 class WrongAnswer(Exception):

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flemme_pc.geometry.mesh import Mesh, Seed
+from flemme_pc.geometry.polygons import triangulate
 from flemme_pc.io.contents import Contents
 from flemme_pc.io.errors import naming
-from flemme_pc.io.mesh import Mesh, Seed
 from flemme_pc.io.points import drop_non_finite, read_all_contents
-from flemme_pc.io.polygons import triangulate
 
 # Exact EMD grows much faster than the number of points, so whole scans get a warning.
 _MOST_POINTS_FOR_QUICK_EMD = 30_000

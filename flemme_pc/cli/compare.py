@@ -5,17 +5,17 @@ from argparse import Namespace
 import torch
 from tqdm import tqdm
 
-from flemme_pc._extras import require
 from flemme_pc.cli.folders import FilePair, keep_suffixes, pair_by_name
 from flemme_pc.cli.results import Results, print_csv, print_json, print_table
 from flemme_pc.cli.scorer import Scorer
 from flemme_pc.cli.selection import select
 from flemme_pc.cli.text import printable, report
+from flemme_pc.common.extras import require
 from flemme_pc.io.folders import list_files
 from flemme_pc.io.images import IMAGE_SUFFIXES
 from flemme_pc.io.points import POINT_SUFFIXES
 from flemme_pc.metrics import FScore, Pair
-from flemme_pc.metrics.point_cloud import neighbors
+from flemme_pc.metrics.clouds.base import neighbors
 
 
 def run(arguments: Namespace) -> int:

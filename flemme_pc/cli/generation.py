@@ -18,15 +18,15 @@ from flemme_pc.cli.ranks import joined
 from flemme_pc.cli.results import print_with_notes, valid_in_json
 from flemme_pc.cli.selection import parse_metrics
 from flemme_pc.cli.text import describe, report
+from flemme_pc.common.registry import keyed, split_entry
+from flemme_pc.geometry.normalizing import to_unit_ball
 from flemme_pc.io.errors import naming
 from flemme_pc.io.folders import list_files
 from flemme_pc.io.points import POINT_SUFFIXES
 from flemme_pc.metrics import EMD, JSD, GenerationScores
-from flemme_pc.metrics.paper import CLOUD_METRICS
+from flemme_pc.metrics.clouds.paper import CLOUD_METRICS
 from flemme_pc.metrics.sets.generation import scores_by_distance
 from flemme_pc.metrics.sets.matrix import named_distance
-from flemme_pc.registry import keyed, split_entry
-from flemme_pc.shapes import to_unit_ball
 
 
 def run(arguments: Namespace) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from flemme_pc.io import read_image
 from flemme_pc.metrics import InstanceAP, Metric
-from flemme_pc.metrics.labels import LabelMetric
+from flemme_pc.metrics.images.labels import LabelMetric
 
 # An image with more distinct values than this is taken for a picture, not for labels.
 _MOST_CLASSES = 32

@@ -7,8 +7,8 @@ from importlib import metadata
 import torch
 
 from flemme_pc import backends, match, ops, shapes
-from flemme_pc.chamfer import nearest_both_ways
 from flemme_pc.cli.text import describe, table
+from flemme_pc.distances.chamfer import nearest_both_ways
 
 _EXTRAS = {
     "files": ("laspy", "lazrs", "python-neo-lzf", "pillow", "tifffile"),

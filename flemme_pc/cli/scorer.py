@@ -17,10 +17,10 @@ from flemme_pc.cli.images import read_images
 from flemme_pc.cli.results import Row
 from flemme_pc.cli.text import describe
 from flemme_pc.config import Evaluator
+from flemme_pc.geometry.normalizing import to_unit_ball
 from flemme_pc.io.errors import naming
 from flemme_pc.metrics import EMD
 from flemme_pc.metrics.base import view_as_tensor
-from flemme_pc.shapes import to_unit_ball
 
 _Arrays = tuple[np.ndarray, np.ndarray]
 

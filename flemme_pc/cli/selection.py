@@ -14,11 +14,11 @@ from flemme_pc import config
 from flemme_pc.cli import kinds
 from flemme_pc.cli.arguments import CLOUD_METRICS, IMAGE_METRICS, MASK_METRICS
 from flemme_pc.cli.images import looks_like_labels, takes_labels
+from flemme_pc.common.registry import keyed
 from flemme_pc.config import Evaluator
 from flemme_pc.io.errors import naming
 from flemme_pc.metrics import METRICS, Metric, get_metric
-from flemme_pc.metrics.point_cloud import CloudMetric
-from flemme_pc.registry import keyed
+from flemme_pc.metrics.clouds.base import CloudMetric
 
 
 def takes_clouds(metric: Metric) -> bool:

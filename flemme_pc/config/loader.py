@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from flemme_pc._options import is_number
-from flemme_pc.config.checkpoint import BestCheckpoint
+from flemme_pc.common.options import is_number
+from flemme_pc.common.registry import DATA_FORMS, Entry, find_name, keyed, number_if_numeric, split_entry
 from flemme_pc.config.document import read_block, read_value, read_yaml
-from flemme_pc.config.evaluator import Evaluator
 from flemme_pc.config.weighted_loss import WeightedLoss
+from flemme_pc.evaluation.checkpoint import BestCheckpoint
+from flemme_pc.evaluation.evaluator import Evaluator
 from flemme_pc.losses import LOSSES, DiceLoss, Loss, TorchLoss, get_loss
 from flemme_pc.losses.base import check_reduction
 from flemme_pc.metrics import METRICS, Metric, get_metric
-from flemme_pc.registry import DATA_FORMS, Entry, find_name, keyed, number_if_numeric, split_entry
 
 Part = TypeVar("Part")
 _LOSS_LISTS = {"seg": "segmentation_losses", "recon": "reconstruction_losses"}

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from flemme_pc._extras import require
+from flemme_pc.common.extras import require
 from flemme_pc.io.contents import Contents
 from flemme_pc.io.errors import FileError, check_count, check_room, decoding
 

@@ -6,7 +6,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from flemme_pc._extras import require
+from flemme_pc.common.extras import require
 from flemme_pc.io.contents import Contents, find_axes
 from flemme_pc.io.errors import check_count, check_only_padding, check_room, decoding
 from flemme_pc.io.text import is_count, narrow_if_lossless, parse_rest

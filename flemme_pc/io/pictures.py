@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from flemme_pc._extras import require
+from flemme_pc.common.extras import require
 from flemme_pc.io.errors import MOST_DEFLATE_RATIO, FileError, check_room, decoding
 
 _PNG_BIT_DEPTH_AT = 24

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from flemme_pc.geometry.mesh import Mesh, Seed
+from flemme_pc.geometry.polygons import triangulate
 from flemme_pc.io.arrays import ARRAY_SUFFIXES, read_array, read_stack
 from flemme_pc.io.contents import Contents
 from flemme_pc.io.errors import naming
 from flemme_pc.io.las import read_las
-from flemme_pc.io.mesh import Mesh, Seed
 from flemme_pc.io.obj import read_obj
 from flemme_pc.io.off import read_off
 from flemme_pc.io.pcd import read_pcd
 from flemme_pc.io.ply import read_ply
-from flemme_pc.io.polygons import triangulate
 from flemme_pc.io.stl import read_stl
 from flemme_pc.io.sweep import read_sweep
 from flemme_pc.io.table import read_table

@@ -5,14 +5,14 @@ from functools import partial
 
 from torch import nn
 
+from flemme_pc.common.registry import Entry, build, channel_axis
 from flemme_pc.losses.base import Loss
-from flemme_pc.losses.density_aware import DensityAwareChamferLoss
-from flemme_pc.losses.dice import DiceLoss
-from flemme_pc.losses.elementwise import TorchLoss
-from flemme_pc.losses.kl import KLLoss
-from flemme_pc.losses.point_cloud import ChamferLoss, EMDLoss
-from flemme_pc.losses.structural import SSIMLoss
-from flemme_pc.registry import Entry, build, channel_axis
+from flemme_pc.losses.clouds.chamfer import ChamferLoss, DensityAwareChamferLoss
+from flemme_pc.losses.clouds.emd import EMDLoss
+from flemme_pc.losses.images.dice import DiceLoss
+from flemme_pc.losses.images.elementwise import TorchLoss
+from flemme_pc.losses.images.kl import KLLoss
+from flemme_pc.losses.images.structural import SSIMLoss
 
 __all__ = [
     "LOSSES",

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 
+from flemme_pc.common.registry import Entry, build
 from flemme_pc.metrics.base import Metric, Pair, score_all
-from flemme_pc.metrics.components import connected_components
-from flemme_pc.metrics.instances import InstanceAP
-from flemme_pc.metrics.intensity import MSE, PSNR, SSIM
-from flemme_pc.metrics.occupancy import JSD
-from flemme_pc.metrics.overlap import ACC, Dice, mIoU
-from flemme_pc.metrics.paper import CDL1, CDL2, CLOUD_METRICS, DCD, FScore, Hausdorff
-from flemme_pc.metrics.point_cloud import CD, EMD
-from flemme_pc.metrics.rand_index import SegARI
+from flemme_pc.metrics.clouds.base import CD, EMD
+from flemme_pc.metrics.clouds.paper import CDL1, CDL2, CLOUD_METRICS, DCD, FScore, Hausdorff
+from flemme_pc.metrics.images.components import connected_components
+from flemme_pc.metrics.images.instances import InstanceAP
+from flemme_pc.metrics.images.intensity import MSE, PSNR, SSIM
+from flemme_pc.metrics.images.overlap import ACC, Dice, mIoU
+from flemme_pc.metrics.images.rand_index import SegARI
+from flemme_pc.metrics.images.surface import ASSD, HD, HD95
 from flemme_pc.metrics.sets.generation import GenerationScores, generation_scores
-from flemme_pc.metrics.surface import ASSD, HD, HD95
-from flemme_pc.registry import Entry, build
+from flemme_pc.metrics.sets.occupancy import JSD
 
 __all__ = [
     "ACC",

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from flemme_pc._clouds import Pairs
 from flemme_pc.ops import native
+from flemme_pc.ops.clouds import Pairs
 
 
 def mean_cost(

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from flemme_pc._clouds import Pairs
-from flemme_pc._warnings import warn_if_unfinished
 from flemme_pc.ops import fallback, native
+from flemme_pc.ops.clouds import Pairs
+from flemme_pc.ops.notices import warn_if_unfinished
 from flemme_pc.ops.operators import define
 
 

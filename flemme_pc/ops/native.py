@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from flemme_pc._clouds import Pairs
-from flemme_pc._lengths import check_length_values
+from flemme_pc.ops.clouds import Pairs
+from flemme_pc.ops.lengths import check_length_values
 
 try:
     from flemme_pc import _native

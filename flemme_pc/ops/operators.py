@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from flemme_pc._clouds import Pairs
+from flemme_pc.ops.clouds import Pairs
 from flemme_pc.ops.fallback import has_backend
 
 # The kinds of device on which torch.compile records graphs.

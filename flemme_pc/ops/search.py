@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from flemme_pc._clouds import Pairs
 from flemme_pc.ops import fallback, native
+from flemme_pc.ops.clouds import Pairs
 from flemme_pc.ops.operators import define
 
 

@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from flemme_pc import io
-from flemme_pc.io.polygons import MOST_CONCAVE_CORNERS, triangulate
+from flemme_pc.geometry.polygons import MOST_CONCAVE_CORNERS, triangulate
 
 
 def area(vertices, triangles):

@@ -16,8 +16,9 @@ from scipy.spatial.distance import cdist
 from skimage.metrics import structural_similarity
 from sklearn.metrics import adjusted_rand_score
 
-from flemme_pc import _layout, metrics
-from flemme_pc.metrics import voxel_distances
+from flemme_pc import metrics
+from flemme_pc.images import layout
+from flemme_pc.metrics.images import voxel_distances
 
 SEEDS = range(int(os.environ.get("IMAGE_CASES", 60)))
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
@@ -28,12 +29,12 @@ FLOATS = ["float16", "float32", "float64"]
 def random(request, monkeypatch):
     """A generator. For odd seeds, tiny images take the paths of large ones."""
     if request.param % 2:
-        monkeypatch.setattr(_layout, "BLOCK", 50)
-        monkeypatch.setattr(metrics.label_maps, "BLOCK", 50)
-        monkeypatch.setattr(metrics.intensity, "BLOCK", 50)
-        monkeypatch.setattr(metrics.intensity, "_TILE", 50)
-        monkeypatch.setattr(metrics.components, "_RUNS_PER_STEP", 7)
-        monkeypatch.setattr(metrics.contingency, "_FEW_KEYS", 4)
+        monkeypatch.setattr(layout, "BLOCK", 50)
+        monkeypatch.setattr(metrics.images.label_maps, "BLOCK", 50)
+        monkeypatch.setattr(metrics.images.intensity, "BLOCK", 50)
+        monkeypatch.setattr(metrics.images.intensity, "_TILE", 50)
+        monkeypatch.setattr(metrics.images.components, "_RUNS_PER_STEP", 7)
+        monkeypatch.setattr(metrics.images.contingency, "_FEW_KEYS", 4)
         monkeypatch.setattr(voxel_distances, "_SMALL", 4)
         monkeypatch.setattr(voxel_distances, "_POINTS_PER_SEARCH", 4)
     return np.random.default_rng(request.param)

@@ -10,7 +10,8 @@ from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from flemme_pc.losses import get_loss, structural
+from flemme_pc.losses import get_loss
+from flemme_pc.losses.images import structural
 
 ELEMENTWISE = {
     "MSE": F.mse_loss,

@@ -10,7 +10,8 @@ from pytest import approx
 from scipy import ndimage
 from skimage.metrics import hausdorff_distance
 
-from flemme_pc.metrics import ASSD, HD, HD95, score_all, voxel_distances
+from flemme_pc.metrics import ASSD, HD, HD95, score_all
+from flemme_pc.metrics.images import voxel_distances
 
 
 def by_distance_transform(x, y, spacing):

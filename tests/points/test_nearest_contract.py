@@ -19,7 +19,7 @@ from point_oracles import (
 from scipy.spatial import KDTree
 
 from flemme_pc import chamfer_distance, nearest
-from flemme_pc.chamfer import nearest_both_ways
+from flemme_pc.distances.chamfer import nearest_both_ways
 
 DTYPES = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["float32", "float64"])
 NORMS = pytest.mark.parametrize("norm", [2, 1])

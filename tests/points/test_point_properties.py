@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from point_oracles import array, brute_force_indices, check_emd, tensors
 
 from flemme_pc import chamfer_distance, match
-from flemme_pc.chamfer import nearest_both_ways
+from flemme_pc.distances.chamfer import nearest_both_ways
 
 quick = settings(
     max_examples=40,

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from flemme_pc import ops
-from flemme_pc._clouds import Pairs, check_size
-from flemme_pc._costs import is_plain
+from flemme_pc.distances.costs import is_plain
 from flemme_pc.metrics.base import Array, as_tensor, view_as_tensor
+from flemme_pc.ops.clouds import Pairs, check_size
 
 Clouds = Array | Iterable[Array]
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from flemme_pc.metrics.point_cloud import EMD
+from flemme_pc.metrics.clouds.base import EMD
 from flemme_pc.metrics.sets.slices import emd_lower_bounds
 from flemme_pc.metrics.sets.work import Work
 

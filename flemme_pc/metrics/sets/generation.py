@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, distributed
 
-from flemme_pc.metrics.point_cloud import EMD, NeighborMetric
+from flemme_pc.metrics.clouds.base import EMD, NeighborMetric
 from flemme_pc.metrics.sets.clouds import Clouds, CloudSet
 from flemme_pc.metrics.sets.contenders import contested_matrix
 from flemme_pc.metrics.sets.matrix import Distance, mirrored, named_distance

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from flemme_pc.metrics.paper import CLOUD_METRICS
-from flemme_pc.metrics.point_cloud import EMD, NeighborMetric
+from flemme_pc.common.registry import build
+from flemme_pc.metrics.clouds.base import EMD, NeighborMetric
+from flemme_pc.metrics.clouds.paper import CLOUD_METRICS
 from flemme_pc.metrics.sets.clouds import Clouds, CloudSet
 from flemme_pc.metrics.sets.work import Work
-from flemme_pc.registry import build
 
 Distance = EMD | NeighborMetric
 

@@ -9,11 +9,12 @@ from torch import Tensor, distributed
 from torch.utils.checkpoint import checkpoint
 from tqdm import tqdm
 
-from flemme_pc import _costs, ops
-from flemme_pc._warnings import UNFINISHED
-from flemme_pc.chamfer import Neighbors, nearest_both_ways
-from flemme_pc.metrics.point_cloud import EMD, NeighborMetric
+from flemme_pc import ops
+from flemme_pc.distances import costs
+from flemme_pc.distances.chamfer import Neighbors, nearest_both_ways
+from flemme_pc.metrics.clouds.base import EMD, NeighborMetric
 from flemme_pc.metrics.sets.clouds import Batch, CloudSet
+from flemme_pc.ops.notices import UNFINISHED
 
 # A search takes about 50 bytes a point: 50 MB for each thread, and under 1 GB on a GPU.
 _POINTS_PER_THREAD = 2**20
@@ -108,8 +109,8 @@ class Work:
 
 def _neighbor_metrics(metrics: Sequence[NeighborMetric], batch: Batch) -> list[Tensor]:
     x, y, norm = batch.x.points, batch.y.points, metrics[0].norm
-    if _costs.is_plain(x, y) and not (x.requires_grad or y.requires_grad):
-        cost = _costs.MANHATTAN if norm == 1 else _costs.EUCLIDEAN
+    if costs.is_plain(x, y) and not (x.requires_grad or y.requires_grad):
+        cost = costs.MANHATTAN if norm == 1 else costs.EUCLIDEAN
         found: Sequence[tuple[Tensor, Tensor]] = ops.nearest_of_selection(*batch.selected(), norm == 1, cost)
     else:
         x, y, x_lengths, y_lengths = batch.copied()

@@ -1,0 +1,1 @@
+"""What several packages use: checks of options, names in a configuration, and optional imports."""

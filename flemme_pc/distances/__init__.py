@@ -1,0 +1,1 @@
+"""The differentiable distances between clouds: torch formulas over the indices that `ops` finds."""

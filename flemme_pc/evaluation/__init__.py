@@ -1,0 +1,1 @@
+"""From a network's outputs to the scores of a data set, and to the best checkpoint."""

@@ -1,0 +1,1 @@
+"""Meshes, polygons and normalising, in NumPy."""

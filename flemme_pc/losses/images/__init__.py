@@ -1,0 +1,1 @@
+"""Losses of images, volumes and per-point labels."""

@@ -1,0 +1,1 @@
+"""Metrics of one pair of point clouds."""

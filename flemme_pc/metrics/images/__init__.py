@@ -1,0 +1,1 @@
+"""Metrics of images, masks and label maps."""
