@@ -10,19 +10,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, UnidentifiedImageError
 
 from flemme_pc.common.extras import require
 from flemme_pc.io.errors import MOST_DEFLATE_RATIO, FileError, check_room, decoding
 
 _PNG_BIT_DEPTH_AT = 24
-# By TIFF's code of a compression: none, LZW, deflate under two codes, PackBits. Others have no useful bound.
+# The most that TIFF's codecs can compress, by their codes: none, LZW, deflate (two codes) and PackBits.
 _MOST_TIFF_RATIOS = {1: 1, 5: 2731, 8: MOST_DEFLATE_RATIO, 32946: MOST_DEFLATE_RATIO, 32773: 64}
 
 
 def read_picture(path: Path, labels: bool) -> np.ndarray:
     """(H, W) or (H, W, C). With `labels`, a palette gives its indices."""
     data = path.read_bytes()
-    with decoding("image data"), _opened_by_pillow(data) as picture:
+    with decoding("image data"):
+        picture = _open_picture(data)
         _check_picture_size(picture, data)
         if labels and picture.format in ("JPEG", "MPO"):
             raise FileError("JPEG changes the values of labels: save them as PNG")
@@ -32,27 +34,25 @@ def read_picture(path: Path, labels: bool) -> np.ndarray:
         return np.array(picture.convert("RGB") if is_coded else picture)
 
 
-@contextmanager
-def _opened_by_pillow(data: bytes) -> Iterator[Any]:
+def _open_picture(data: bytes) -> Any:
     """Pillow's limit of pixels belongs to the whole process, so only the program may lift it."""
-    pillow = require("PIL.Image", "files", "reading an image")
     try:
-        yield pillow.open(BytesIO(data))
-    except pillow.UnidentifiedImageError as error:
+        return Image.open(BytesIO(data))
+    except UnidentifiedImageError as error:
         raise FileError("the file is empty or cut short, or is not an image that Pillow reads") from error
-    except (pillow.DecompressionBombError, pillow.DecompressionBombWarning) as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         # The warning arrives here only where warnings are errors. It starts at half the size of the error.
-        limit = pillow.MAX_IMAGE_PIXELS * (1 if isinstance(error, Warning) else 2)
+        limit = (Image.MAX_IMAGE_PIXELS or 0) * (1 if isinstance(error, Warning) else 2)
         raise FileError(
             f"the header declares more than Pillow's limit of {limit:,} pixels. If that is true, save the "
-            "image as NPY or as TIFF with deflate, or set PIL.Image.MAX_IMAGE_PIXELS = None"
+            "image as TIFF or NPY, or set PIL.Image.MAX_IMAGE_PIXELS = None"
         ) from error
 
 
 def _check_picture_size(picture: Any, data: bytes) -> None:
     """Refuses an image that its file cannot hold, whatever Pillow's limit is."""
     if picture.format in ("PNG", "JPEG", "MPO", "BMP"):
-        # JPEG spends at least a bit on 64 pixels, and BMP two bytes on a run of 255: less than deflate gains.
+        # Deflate's ratio also bounds JPEG, at best a bit for 64 pixels, and BMP, at best two bytes for 255.
         bits = data[_PNG_BIT_DEPTH_AT] * len(picture.getbands()) if picture.format == "PNG" else 8
         check_room(8 * len(data) * MOST_DEFLATE_RATIO // bits, math.prod(picture.size), "pixels")
 
@@ -67,10 +67,7 @@ def read_tiff(path: Path) -> np.ndarray:
         first = file.series[0]
         stack = [each for each in file.series if (each.shape, each.dtype) == (first.shape, first.dtype)]
         _check_tiff_size(stack, path.stat().st_size)
-        if first.keyframe.compression in tifffile.TIFF.DECOMPRESSORS:
-            arrays = [each.asarray() for each in stack]
-        else:
-            arrays = _decode_with_pillow(stack, path.read_bytes())
+        arrays = [each.asarray() for each in stack]
     return arrays[0] if len(arrays) == 1 else np.stack(arrays)
 
 
@@ -88,19 +85,6 @@ def _check_tiff_size(stack: list[Any], size: int) -> None:
             check_room(len(each.dataoffsets), math.prod(page.chunked), "strips or tiles")
             ends = map(sum, zip(each.dataoffsets, each.databytecounts, strict=True))
             check_room(size, max(ends), "bytes")
-
-
-def _decode_with_pillow(stack: list[Any], data: bytes) -> list[np.ndarray]:
-    """LZW, which OpenCV writes by default, and the other codecs that tifffile lacks without imagecodecs."""
-    pages = []
-    with _opened_by_pillow(data) as picture:
-        for page in (page for series in stack for page in series.pages):
-            picture.seek(page.index)
-            pages.append(np.array(picture))
-            is_inverted = page.keyframe.photometric == 0  # Pillow would swap black and white
-            if (pages[-1].shape, pages[-1].dtype.name) != (page.shape, page.dtype.name) or is_inverted:
-                raise FileError("this kind of compressed TIFF needs imagecodecs: pip install imagecodecs")
-    return list(np.reshape(pages, (len(stack), *stack[0].shape)))
 
 
 @contextmanager

@@ -46,11 +46,21 @@ def parse_rows(
     rows: Sequence[str], columns: Sequence[int] = (0, 1, 2), width: int = 0, dtype: type = np.float64
 ) -> np.ndarray:
     """The given columns of rows that are each at least `width` numbers long."""
-    if not rows:
-        return np.empty((0, len(columns)), dtype)
     with suppress(ValueError, OverflowError):
-        if rows[0].strip() and len(values := _load(rows, columns, width, dtype)) == len(rows):
+        if len(values := _load(rows, columns, width, dtype)) == len(rows):
             return values
+    raise _bad_row(rows, columns, width, dtype)
+
+
+def parse_rest(path: Path, skip: int, columns: Sequence[int], width: int) -> np.ndarray:
+    """`parse_rows` of a whole file below its header, straight from the disk. Latin-1 decodes any header."""
+    try:
+        return _load(path.absolute(), columns, width, np.float64, skiprows=skip, encoding="latin-1")
+    except (ValueError, OverflowError) as error:
+        raise _bad_row(split_rows(path.read_text("latin-1"), skip), columns, width, np.float64) from error
+
+
+def _bad_row(rows: Sequence[str], columns: Sequence[int], width: int, dtype: type) -> ValueError:
     last = max(width - 1, *columns)
     pattern, kind = (_NUMBER, "numbers") if dtype is np.float64 else (_INTEGER, "whole numbers")
 
@@ -58,17 +68,8 @@ def parse_rows(
         fields = row.split()
         return len(fields) <= last or not all(pattern.fullmatch(fields[i]) for i in (*columns, last))
 
-    raise ValueError(f"expected {last + 1} {kind} in the row {next(filter(is_bad, rows), '').strip()[:80]!r}")
-
-
-def parse_rest(path: Path, skip: int, columns: Sequence[int], width: int) -> np.ndarray:
-    """`parse_rows` of a whole file below its header, straight from the disk."""
-    with path.open(encoding="latin-1") as file:
-        has_rows = any(line.strip() for number, line in enumerate(file) if number >= skip)
-    with suppress(ValueError, OverflowError):
-        if has_rows:
-            return _load(path.absolute(), columns, width, np.float64, skiprows=skip, encoding="latin-1")
-    return parse_rows(split_rows(read_text(path), skip), columns, width)  # names the bad row
+    row = next(filter(is_bad, rows), "").strip()
+    return ValueError(f"expected {last + 1} {kind} in the row {row[:80]!r}")
 
 
 def _load(source: Any, columns: Sequence[int], width: int, dtype: type, **options: Any) -> np.ndarray:
@@ -80,6 +81,7 @@ def load_table(source: Any, dtype: type, **options: Any) -> np.ndarray:
     with warnings.catch_warnings():
         # Otherwise NumPy before 2.3 reads 2.7 as the integer 2.
         warnings.filterwarnings("error", ".*integer via a float", DeprecationWarning)
+        warnings.filterwarnings("ignore", ".*input contained no data")  # the callers count the rows
         return np.loadtxt(source, dtype, comments=None, ndmin=2, **options)
 
 

@@ -21,6 +21,7 @@ import numpy as np
 
 from flemme_pc import io
 
+PACKAGE = Path(io.__file__).parents[1]
 SPARE_BYTES = 300 << 20
 NUMBERS = [
     *b"0 -1 1 3 255 1000000000 4294967296 1e999 1e300 nan inf 1.5 0x10".split(),
@@ -75,7 +76,7 @@ def find_fault(path, must_refuse=False):
     except Exception as error:
         if type(error) is ValueError and str(error).startswith(f"{path}: "):
             origin = traceback.extract_tb(error.__cause__.__traceback__)[-1]
-            if Path(io.__file__).parent in Path(origin.filename).parents and origin.line.startswith("raise "):
+            if PACKAGE in Path(origin.filename).parents and origin.line.startswith("raise "):
                 return None
         return repr(error)
     return "it was read" if must_refuse else None

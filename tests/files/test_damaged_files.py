@@ -149,17 +149,19 @@ def test_files_that_compress_very_well_are_honest(tmp_path):
         assert io.read_image(tmp_path / name).shape == (1, 3000, 3000)
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.bmp", "lzw.tif"])
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.bmp"])
 def test_an_image_over_pillows_limit_is_read_in_the_ways_that_the_error_names(name, tmp_path, monkeypatch):
     mask = np.zeros((50, 50), np.uint8)
-    Image.fromarray(mask).save(tmp_path / name, compression="tiff_lzw")
+    Image.fromarray(mask).save(tmp_path / name)
+    Image.fromarray(mask).save(tmp_path / "lzw.tif", compression="tiff_lzw")
     tifffile.imwrite(tmp_path / "deflate.tif", mask, compression="zlib")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
     with pytest.raises(
         ValueError, match=rf"{name}: .* limit of 2,000 pixels.* TIFF .*MAX_IMAGE_PIXELS = None"
     ):
         io.read_image(tmp_path / name)
-    assert io.read_image(tmp_path / "deflate.tif").shape == (1, 50, 50)
+    for tiff in ("deflate.tif", "lzw.tif"):
+        assert io.read_image(tmp_path / tiff).shape == (1, 50, 50)
     Image.MAX_IMAGE_PIXELS = None
     assert io.read_image(tmp_path / name).shape == (1, 50, 50)
 

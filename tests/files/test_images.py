@@ -73,7 +73,7 @@ def test_slices_appended_one_by_one_are_a_volume(tmp_path):
 @pytest.mark.parametrize(
     ("saved", "expected"), [([COLOUR], COLOUR.transpose(2, 0, 1)), (VOLUME, VOLUME[None])]
 )
-def test_lzw_needs_no_further_library(saved, expected, tmp_path):
+def test_lzw_is_read(saved, expected, tmp_path):
     first, *rest = map(Image.fromarray, saved)
     first.save(tmp_path / "a.tif", compression="tiff_lzw", save_all=True, append_images=rest)
     np.testing.assert_array_equal(io.read_image(tmp_path / "a.tif"), expected, strict=True)
