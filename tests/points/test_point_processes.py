@@ -3,8 +3,10 @@
 import multiprocessing
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 import torch
@@ -15,11 +17,12 @@ from point_oracles import assert_same, is_emulated, random_pair, tensors, value_
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
-from flemme_pc import chamfer_distance, earth_movers_distance, match, nearest
+from flemme_pc import chamfer_distance, earth_movers_distance, match, nearest, ops
 from flemme_pc.cli.devices import threads
 from flemme_pc.losses import ChamferLoss, EMDLoss
 
 PATIENCE = 120  # seconds before a child process counts as hung
+SECONDS_TO_STOP = 1.5  # of a thread's own time; left alone, each long call takes many times that
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork:DeprecationWarning")
 
@@ -117,15 +120,26 @@ def long_auction(m):
     ids=["nearest", "auction", "unequal auction"],
 )
 def test_ctrl_c_stops_a_long_call(count, prepare):
-    """The calls are so long that a signal which had to wait for one would stall the test."""
+    """Python raises the interrupt after any call returns, so only the time shows that this one was cut."""
     call, expected = prepare(), Distances()[0]
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    started, native_call = [], ops.native.call
+
+    def interrupted_call(*arguments, **tensors):
+        started.append(time.process_time())
+        ctrl_c.start()
+        native_call(*arguments, **tensors)
+
     ctrl_c = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
     try:
-        with threads(count), pytest.raises(KeyboardInterrupt):
-            ctrl_c.start()
+        with (
+            threads(count),
+            mock.patch.object(ops.native, "call", interrupted_call),
+            pytest.raises(KeyboardInterrupt),
+        ):
             call()
     finally:
         ctrl_c.cancel()
         signal.signal(signal.SIGINT, handler)
+    assert time.process_time() - started[0] < SECONDS_TO_STOP * count
     assert Distances()[0] == expected
