@@ -22,74 +22,103 @@ struct Address {
   }
 };
 
-// coordinates, lengths, selection, clouds, capacity
-using SideTuple = std::tuple<uintptr_t, uintptr_t, uintptr_t, int64_t, int>;
-// x, y, batch, dims, is_double
-using PairsTuple = std::tuple<SideTuple, SideTuple, int64_t, int, bool>;
-// threads, stream, a function from a size in bytes to an address
-using ResourcesTuple = std::tuple<int, uintptr_t, py::object>;
-using TwoAddresses = std::pair<uintptr_t, uintptr_t>;
+// Reads a `Call` of flemme_pc/ops/native.py, in which every array and option goes by its name.
+class Call {
+ public:
+  explicit Call(py::handle call)
+      : call_(call), addresses_(call.attr("addresses")), shapes_(call.attr("shapes")) {}
 
-Side to_side(const SideTuple& tuple) {
-  const auto [coordinates, lengths, selection, clouds, capacity] = tuple;
-  return {Address{coordinates}, Address{lengths}, Address{selection}, clouds, capacity};
+  // Null for an array that was not given.
+  Address array(const char* name) const {
+    PyObject* const address = PyDict_GetItemString(addresses_.ptr(), name);
+    return {address ? py::cast<uintptr_t>(address) : 0};
+  }
+
+  int64_t size(const char* name, int axis) const { return py::tuple(shapes_[name])[axis].cast<int64_t>(); }
+
+  template <typename T>
+  T option(const char* name) const {
+    return call_.attr("options").attr(name).cast<T>();
+  }
+
+  // A struct of options whose contract lists its fields with `name_fields`.
+  template <typename Options>
+  Options options() const {
+    Options options{};
+    name_fields(options,
+                [&](const char* name, auto& field) { field = option<std::decay_t<decltype(field)>>(name); });
+    return options;
+  }
+
+  Side side(const char* points, const char* lengths, const char* selection) const {
+    return {array(points), array(lengths), array(selection), size(points, 0), int(size(points, 1))};
+  }
+
+  Pairs pairs() const {
+    const Side x = side("x", "x_lengths", "x_selection"), y = side("y", "y_lengths", "y_selection");
+    const int64_t batch = x.selection ? size("x_selection", 0) : x.clouds;
+    return {{x, y}, batch, int(size("x", 2)), call_.attr("is_double").cast<bool>()};
+  }
+
+  template <typename Job>
+  void run(void (*operation)(const Job&, const Resources&), const Job& job) const {
+    const auto check_interrupt = [] {
+      py::gil_scoped_acquire locked;
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    };
+    const auto workspace = [this](size_t bytes) -> void* {
+      py::gil_scoped_acquire locked;
+      return Address{call_.attr("workspace")(bytes).cast<uintptr_t>()};
+    };
+    const Resources resources{call_.attr("threads").cast<int>(), check_interrupt,
+                              Address{call_.attr("stream").cast<uintptr_t>()}, workspace};
+    py::gil_scoped_release unlocked;
+    operation(job, resources);
+  }
+
+ private:
+  py::handle call_;
+  py::dict addresses_, shapes_;
+};
+
+void nearest(const Backend& backend, const Call& call) {
+  call.run(backend.nearest,
+           {call.pairs(), call.option<bool>("manhattan"), {call.array("to_y"), call.array("to_x")}});
 }
 
-Pairs to_pairs(const PairsTuple& tuple) {
-  const auto& [x, y, batch, dims, is_double] = tuple;
-  return {{to_side(x), to_side(y)}, batch, dims, is_double};
+void auction(const Backend& backend, const Call& call) {
+  const SparsePlan plan{call.array("source"), call.array("target"), call.array("mass")};
+  call.run(backend.auction, {call.pairs(), call.options<AuctionOptions>(), call.array("index"),
+                             call.array("lower_bound"), call.array("verdict"), plan});
 }
 
-template <typename T>
-Both<T*> to_both(TwoAddresses addresses) {
-  return {Address{addresses.first}, Address{addresses.second}};
+Partners partners(const Call& call) {
+  return {call.pairs(), Cost(call.option<int>("cost")), {call.array("to_y"), call.array("to_x")}};
 }
 
-template <typename Job>
-void run(void (*operation)(const Job&, const Resources&), const Job& job, const ResourcesTuple& given) {
-  const auto check_interrupt = [] {
-    py::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  };
-  const auto workspace = [&](size_t bytes) -> void* {
-    py::gil_scoped_acquire locked;
-    return Address{std::get<2>(given)(bytes).cast<uintptr_t>()};
-  };
-  py::gil_scoped_release unlocked;
-  operation(job, {std::get<0>(given), check_interrupt, Address{std::get<1>(given)}, workspace});
+void mean_cost(const Backend& backend, const Call& call) {
+  call.run(backend.mean_cost,
+           {partners(call), call.array("value"), {call.array("x_terms"), call.array("y_terms")}});
 }
 
-void nearest(const Backend& backend, const PairsTuple& pairs, const ResourcesTuple& resources, bool manhattan,
-             TwoAddresses index) {
-  run(backend.nearest, {to_pairs(pairs), manhattan, to_both<int64_t>(index)}, resources);
+void mean_cost_gradient(const Backend& backend, const Call& call) {
+  call.run(backend.mean_cost_gradient,
+           {partners(call), call.array("upstream"), {call.array("x_gradient"), call.array("y_gradient")}});
 }
 
-void auction(const Backend& backend, const PairsTuple& pairs, const ResourcesTuple& resources,
-             std::tuple<bool, double, double, double, double> options, std::array<uintptr_t, 6> outputs) {
-  const auto [squared, rtol, floor, eps, bids_per_point] = options;
-  const auto [index, lower_bound, verdict, source, target, mass] = outputs;
-  const SparsePlan plan{Address{source}, Address{target}, Address{mass}};
-  run(backend.auction,
-      {to_pairs(pairs),
-       {squared, rtol, floor, eps, bids_per_point},
-       Address{index},
-       Address{lower_bound},
-       Address{verdict},
-       plan},
-      resources);
+template <void (*operation)(const Backend&, const Call&)>
+void bound(const Backend& backend, py::handle call) {
+  operation(backend, Call(call));
 }
 
-void mean_cost(const Backend& backend, const PairsTuple& pairs, const ResourcesTuple& resources, int cost,
-               TwoAddresses index, uintptr_t value, TwoAddresses terms) {
-  run(backend.mean_cost,
-      {{to_pairs(pairs), Cost(cost), to_both<const int64_t>(index)}, Address{value}, to_both<void>(terms)},
-      resources);
-}
-
-void mean_cost_gradient(const Backend& backend, const PairsTuple& pairs, const ResourcesTuple& resources,
-                        int cost, TwoAddresses index, uintptr_t upstream, TwoAddresses gradient) {
-  const Partners partners{to_pairs(pairs), Cost(cost), to_both<const int64_t>(index)};
-  run(backend.mean_cost_gradient, {partners, Address{upstream}, to_both<void>(gradient)}, resources);
+// As Python's own IntEnum, which torch.compile can trace and a tensor can be compared with.
+template <typename Enum>
+void export_enum(py::module_& module, const char* name,
+                 std::initializer_list<std::pair<const char*, Enum>> members) {
+  py::dict values;
+  for (const auto& [member, value] : members) values[member] = int(value);
+  module.attr(name) =
+      py::module_::import("enum").attr("IntEnum")(name, values, py::arg("module") = module.attr("__name__"));
 }
 
 }  // namespace
@@ -99,10 +128,17 @@ PYBIND11_MODULE(FLEMME_MODULE, module) {
       .def_readonly("name", &Backend::name)
       .def_readonly("splits_mass", &Backend::splits_mass)
       .def("find_obstacle", [](const Backend& backend) { return backend.find_obstacle(); })
-      .def("nearest", nearest)
-      .def("auction", auction)
-      .def("mean_cost", mean_cost)
-      .def("mean_cost_gradient", mean_cost_gradient);
+      .def("nearest", bound<nearest>)
+      .def("auction", bound<auction>)
+      .def("mean_cost", bound<mean_cost>)
+      .def("mean_cost_gradient", bound<mean_cost_gradient>);
+  export_enum<Cost>(
+      module, "Cost",
+      {{"SQUARED", Cost::kSquared}, {"EUCLIDEAN", Cost::kEuclidean}, {"MANHATTAN", Cost::kManhattan}});
+  export_enum<Verdict>(module, "Verdict",
+                       {{"INVALID", Verdict::kInvalid},
+                        {"UNFINISHED", Verdict::kUnfinished},
+                        {"CONVERGED", Verdict::kConverged}});
   module.attr("shares_per_point") = kSharesPerPoint;
 #ifdef FLEMME_WITH_CPU
   module.attr("cpu_backends") = py::cast(cpu_backends(), py::return_value_policy::reference);

@@ -10,6 +10,7 @@ from torch import Tensor
 
 import flemme_pc
 from flemme_pc import losses, metrics, ops
+from flemme_pc.ops.clouds import Pairs
 
 from .chamfer_peers import chamfer_along
 from .contender import Answer, Contender, Job, as_loss, both_ways, spread, to_numpy
@@ -46,7 +47,7 @@ def _metric(name: str, x: Tensor, y: Tensor, *, pooled: bool) -> Job:
 
 
 def _graphed_search(x: Tensor, y: Tensor) -> Job:
-    search = partial(ops.nearest, x, y, None, None, False, True, True)
+    search = partial(ops.nearest, Pairs(x, y), ops.SearchOptions(manhattan=False, x_to_y=True, y_to_x=True))
     search()  # loads the kernels, which is better done outside a capture
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

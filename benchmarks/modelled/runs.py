@@ -15,10 +15,10 @@ from torch import Tensor
 
 import flemme_pc
 from flemme_pc import ops
+from flemme_pc.distances.emd import certify
 from flemme_pc.losses import EMDLoss
 from flemme_pc.metrics import EMD
 from flemme_pc.ops.clouds import as_pairs
-from flemme_pc.ops.notices import UNFINISHED
 
 
 class WrongAnswer(Exception):
@@ -46,8 +46,8 @@ def _emd_loss(x: Tensor, y: Tensor) -> Certificate:
 
 
 def _emd_metric(x: Tensor, y: Tensor) -> Certificate:
-    cost, lower_bound, verdict = EMD().solve(as_pairs(x, y, None, None))
-    return Certificate(cost, lower_bound, verdict != UNFINISHED)
+    cost, lower_bound, verdict = certify(as_pairs(x, y), EMD().rtol)
+    return Certificate(cost, lower_bound, verdict != ops.Verdict.UNFINISHED)
 
 
 def _certificates_overlap(found: Certificate, expected: Certificate) -> bool:
@@ -60,7 +60,7 @@ def _certificates_overlap(found: Certificate, expected: Certificate) -> bool:
 
 def _search(x: Tensor, y: Tensor) -> Tensor:
     """The distances of both directions. Torch computes them from the indices, so only the search is timed."""
-    to_y, to_x = ops.nearest_kernel(x, y, None, None, manhattan=False, x_to_y=True, y_to_x=True)
+    to_y, to_x = ops.nearest(as_pairs(x, y), ops.SearchOptions(manhattan=False, x_to_y=True, y_to_x=True))
     partners = torch.cat([y.take_along_dim(to_y[..., None], 1), x.take_along_dim(to_x[..., None], 1)], 1)
     return (torch.cat([x, y], 1) - partners).norm(dim=2)
 

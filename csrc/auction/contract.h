@@ -17,6 +17,16 @@ struct AuctionOptions {
   double bids_per_point;  // the budget; may be infinite
 };
 
+// The bindings fill each field from the attribute of that name of `Options` in flemme_pc/ops/matching.py.
+template <typename Visit>
+void name_fields(AuctionOptions& options, Visit visit) {
+  visit("squared", options.squared);
+  visit("rtol", options.rtol);
+  visit("floor", options.floor);
+  visit("eps", options.eps);
+  visit("bids_per_point", options.bids_per_point);
+}
+
 // Room for the shares of a plan. An optimal one needs fewer than n + m, a good one rarely twice that.
 inline constexpr int kSharesPerPoint = 3;
 FLEMME_INLINE int64_t plan_capacity(int64_t n, int64_t m) { return kSharesPerPoint * (n + m); }

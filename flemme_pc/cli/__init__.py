@@ -11,25 +11,28 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from flemme_pc.cli.arguments import build_parser
+from flemme_pc.cli.options import OPTIONS
 from flemme_pc.cli.text import describe, report
 
 __all__ = ["main"]
 
-# Idle threads that spin for long make a command several times slower where something else runs, and waking
-# them for every operation costs a quiet machine a quarter.
+# OpenMP's idle threads spin, which makes a command several times slower on a busy machine. Sleeping at once
+# would make it a quarter slower on a quiet one, so they spin briefly.
 _BRIEF_SPIN = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "1000"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return the exit status: 0, or 1 if anything failed, or 2 for wrong usage."""
-    arguments = build_parser().parse_args(argv)
+    values = vars(build_parser().parse_args(argv))
+    name = values.pop("command")
     logging.basicConfig(format="flemme-pc: warning: %(message)s")  # how some file libraries complain
     # Python's own handler would make Ctrl-C wait for a long native call to return.
     interrupt_handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: report("warning", str(message))
-            status = _import_command(arguments.command).run(arguments)
+            run = _import_command(name).run
+            status = run(OPTIONS[name](**values)) if name in OPTIONS else run()
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as under `| head`; Python would try to flush again at exit

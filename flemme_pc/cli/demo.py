@@ -2,13 +2,13 @@
 
 import os
 import time
-from argparse import Namespace
 
 import torch
 from torch import Tensor
 
 from flemme_pc import chamfer_distance, earth_movers_distance
 from flemme_pc.cli.devices import choose_device
+from flemme_pc.cli.options import DemoOptions
 from flemme_pc.cli.text import printable, table
 from flemme_pc.demo import data
 from flemme_pc.demo.training import Autoencoder, reconstruct, train
@@ -16,21 +16,21 @@ from flemme_pc.losses import ChamferLoss, EMDLoss
 from flemme_pc.plot.gallery import save_gallery
 
 
-def run(arguments: Namespace) -> int:
-    device = choose_device(arguments.device)
-    if not os.access(arguments.output.parent, os.W_OK):
-        raise ValueError(f"cannot write {arguments.output}: choose another place with --output")
-    if arguments.meshes:
-        clouds = data.from_meshes(arguments.meshes, arguments.points, arguments.seed)
+def run(options: DemoOptions) -> int:
+    device = choose_device(options.device)
+    if not os.access(options.output.parent, os.W_OK):
+        raise ValueError(f"cannot write {options.output}: choose another place with --output")
+    if options.meshes:
+        clouds = data.from_meshes(options.meshes, options.points, options.seed)
     else:
-        clouds = data.built_in(arguments.points, arguments.seed)
+        clouds = data.built_in(options.points, options.seed)
     training, held_out = (torch.from_numpy(part).to(device) for part in (clouds.training, clouds.held_out))
     print(f"Data: {printable(clouds.description)}.")
-    print(f"Training on {device}, {arguments.points} points a cloud.", flush=True)
+    print(f"Training on {device}, {options.points} points a cloud.", flush=True)
 
     def new_model() -> Autoencoder:
-        torch.manual_seed(arguments.seed)  # both losses get the same start and the same batches
-        return Autoencoder(arguments.points).to(device)
+        torch.manual_seed(options.seed)  # both losses get the same start and the same batches
+        return Autoencoder(options.points).to(device)
 
     rows: list[list[str | float]] = [
         ["held-out mean", "Chamfer", "EMD", "seconds"],
@@ -39,13 +39,13 @@ def run(arguments: Namespace) -> int:
     pictured = {"input": held_out}
     for loss in (ChamferLoss(), EMDLoss()):
         name, model, start = type(loss).__name__, new_model(), time.perf_counter()
-        train(model, loss, training, arguments.steps)
+        train(model, loss, training, options.steps)
         seconds = round(time.perf_counter() - start, 1)
         pictured[name] = reconstruct(model, held_out)
         rows.append([f"after {name}", *_scores(pictured[name], held_out), seconds])
     print(f"\n{table(rows)}\n\nChamfer and EMD are mean distances, unsquared, in the unit ball.")
-    save_gallery(arguments.output, {k: v[: clouds.pictured].cpu().numpy() for k, v in pictured.items()})
-    print(f"Saved {printable(str(arguments.output))}. Rows: held-out {', then '.join(pictured)}.")
+    save_gallery(options.output, {k: v[: clouds.pictured].cpu().numpy() for k, v in pictured.items()})
+    print(f"Saved {printable(str(options.output))}. Rows: held-out {', then '.join(pictured)}.")
     return 0
 
 

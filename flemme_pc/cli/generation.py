@@ -3,7 +3,6 @@
 import csv
 import json
 import sys
-from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from flemme_pc.cli.arguments import MESH_SAMPLES_FOR_SETS
 from flemme_pc.cli.clouds import read_sources, warn_if_slow_for_emd
 from flemme_pc.cli.devices import choose_device
 from flemme_pc.cli.folders import keep_suffixes
+from flemme_pc.cli.options import GenerationOptions
 from flemme_pc.cli.ranks import joined
 from flemme_pc.cli.results import print_with_notes, valid_in_json
 from flemme_pc.cli.selection import parse_metrics
@@ -29,31 +29,34 @@ from flemme_pc.metrics.sets.generation import scores_by_distance
 from flemme_pc.metrics.sets.matrix import named_distance
 
 
-def run(arguments: Namespace) -> int:
-    entries = keyed(parse_metrics(arguments.distance), CLOUD_METRICS, "distance")
+def run(options: GenerationOptions) -> int:
+    entries = keyed(parse_metrics(options.distance), CLOUD_METRICS, "distance")
     metrics = {key: named_distance(*split_entry(entry, "distance")) for key, entry in entries.items()}
     if not metrics:
-        raise ValueError(f"--distance must name a distance, got {arguments.distance!r}")
-    device = choose_device(arguments.device)
-    reader = _SetReader(arguments)
-    sets = reader.read(arguments.generated), reader.read(arguments.reference)
-    for error in reader.errors:
+        raise ValueError(f"--distance must name a distance, got {options.distance!r}")
+    device = choose_device(options.device)
+    # One stream serves all files, since equal draws would make meshes of one topology seem too close.
+    random, notes, errors = np.random.default_rng(options.seed), list[str](), list[str]()
+    sets = [
+        _read_set(path, options, random, notes, errors) for path in (options.generated, options.reference)
+    ]
+    for error in errors:
         report("error", error)
-    if reader.errors:  # the scores of part of a set would pass for those of the whole
+    if errors:  # the scores of part of a set would pass for those of the whole
         return 1
     if any(isinstance(metric, EMD) for metric in metrics.values()):
         warn_if_slow_for_emd(sets[0] + sets[1])
 
-    with joined(device, arguments.backend) as (device, group):
+    with joined(device, options.backend) as (device, group):
         generated, reference = ([torch.from_numpy(cloud).to(device) for cloud in each] for each in sets)
         scores = scores_by_distance(generated, reference, metrics, group, progress=True)
         if group is not None and group.rank() > 0:
             return 0
 
-    notes = [f"{len(generated)} generated and {len(reference)} reference clouds", *reader.notes]
+    notes = [f"{len(generated)} generated and {len(reference)} reference clouds", *notes]
     if len(generated) != len(reference):
         notes.append("the sets differ in size, which biases COV and 1-NNA")
-    if arguments.normalize:
+    if options.normalize:
         notes.append("normalized: each cloud fills the unit ball, and is halved for JSD")
         generated, reference = ([cloud / 2 for cloud in each] for each in (generated, reference))
     try:
@@ -61,54 +64,40 @@ def run(arguments: Namespace) -> int:
     except ValueError as error:
         jsd = {}
         notes.append(f"no JSD, as {error}, or give --normalize")
-    _print(scores, jsd, list(dict.fromkeys(notes)), arguments)
+    _print(scores, jsd, list(dict.fromkeys(notes)), options)
     return 0
 
 
-class _SetReader:
+def _read_set(
+    path: Path, options: GenerationOptions, random: np.random.Generator, notes: list[str], errors: list[str]
+) -> list[np.ndarray]:
     """Reads on past a bad file, so that one run names them all."""
-
-    def __init__(self, arguments: Namespace) -> None:
-        self.arguments = arguments
-        self.notes: list[str] = []
-        self.errors: list[str] = []
-        # One stream for all files: equal draws would make meshes of one topology seem too close.
-        self.random = np.random.default_rng(arguments.seed)
-
-    def read(self, source: Path) -> list[np.ndarray]:
-        paths = [source]
-        if source.is_dir():
-            (paths,) = keep_suffixes([(source, list_files(source))], POINT_SUFFIXES, self.notes)
-        clouds = []
-        for path in tqdm(paths, unit="file", delay=1, leave=False, disable=None):
-            try:
-                clouds += self._read_file(path)
-            except Exception as error:
-                self.errors.append(describe(error))
-        if len(clouds) == 1 and not source.is_dir():
-            self.errors.append(
-                f"{source} holds one cloud: give a folder or a stack, or use 'flemme-pc compare'"
-            )
-        return clouds
-
-    def _read_file(self, path: Path) -> list[np.ndarray]:
-        samples, clouds = self.arguments.samples or MESH_SAMPLES_FOR_SETS, []
-        for source in read_sources(path):
-            cloud = source.cloud(self.arguments, samples, self.random, self.notes)
-            with naming(source.name):
-                clouds.append(to_unit_ball(cloud) if self.arguments.normalize else cloud)
-        return clouds
+    files = keep_suffixes([(path, list_files(path))], POINT_SUFFIXES, notes)[0] if path.is_dir() else [path]
+    clouds = []
+    for file in tqdm(files, unit="file", delay=1, leave=False, disable=None):
+        try:
+            for source in read_sources(file):
+                cloud = source.cloud(options, options.samples or MESH_SAMPLES_FOR_SETS, random, notes)
+                with naming(source.name):
+                    clouds.append(to_unit_ball(cloud) if options.normalize else cloud)
+            if len(clouds) == 1 and not path.is_dir():
+                raise ValueError(
+                    f"{path} holds one cloud: give a folder or a stack, or use 'flemme-pc compare'"
+                )
+        except Exception as error:
+            errors.append(describe(error))
+    return clouds
 
 
 def _print(
-    scores: dict[str, GenerationScores], jsd: dict[str, float], notes: list[str], arguments: Namespace
+    scores: dict[str, GenerationScores], jsd: dict[str, float], notes: list[str], options: GenerationOptions
 ) -> None:
     rows: list[list[str | float]] = [["distance", "MMD", "COV", "1-NNA"]]
     rows += [[name, *values] for name, values in scores.items()]
-    if arguments.json:
+    if options.json:
         by_name = {name: valid_in_json(values._asdict()) for name, values in scores.items()}
         print(json.dumps({"scores": by_name | jsd, "notes": notes}, indent=2))
-    elif arguments.csv:
+    elif options.csv:
         cells = [[*rows[0], *jsd], *([*row, *jsd.values()] for row in rows[1:])]
         csv.writer(sys.stdout, lineterminator="\n").writerows(cells)
         for note in notes:

@@ -1,6 +1,5 @@
 """From the files given to a command to the images and masks that its metrics take."""
 
-from argparse import Namespace
 from collections.abc import Collection
 from pathlib import Path
 
@@ -19,15 +18,15 @@ def takes_labels(metric: Metric) -> bool:
 
 
 def read_images(
-    x: Path, y: Path, arguments: Namespace, metrics: Collection[Metric]
+    x: Path, y: Path, metrics: Collection[Metric], channel_dim: int | None, foreground_above: float | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Both images, channels first. For metrics of labels, integers are label maps and floats are scores."""
     labels = any(map(takes_labels, metrics))
     classes = any(isinstance(metric, LabelMetric) for metric in metrics)
-    prediction = read_image(x, labels=labels, channel_dim=arguments.channel_dim)
+    prediction = read_image(x, labels=labels, channel_dim=channel_dim)
     target = read_image(y, labels=labels)
-    if arguments.channel_dim is not None and target.shape[1:] != prediction.shape[1:]:
-        target = read_image(y, labels=labels, channel_dim=arguments.channel_dim)
+    if channel_dim is not None and target.shape[1:] != prediction.shape[1:]:
+        target = read_image(y, labels=labels, channel_dim=channel_dim)
     for path, image in ((x, prediction), (y, target)):
         if image.dtype.kind == "f" and not np.isfinite(image).all():
             raise ValueError(f"{path}: the image holds NaN or inf")
@@ -35,8 +34,8 @@ def read_images(
         raise ValueError(f"{x} has size {prediction.shape[1:]}, but {y} has {target.shape[1:]}")
     if not labels:
         return prediction, target
-    if arguments.foreground_above is not None:
-        prediction = prediction > arguments.foreground_above
+    if foreground_above is not None:
+        prediction = prediction > foreground_above
     prediction, target = _as_labels(prediction, x), _as_labels(target, y)
     if classes and prediction.dtype.kind in "iu" and _is_grey_against_mask(prediction, target):
         raise ValueError(f"{x} has shades of grey, but {y} is a mask: give --foreground-above LEVEL")

@@ -1,7 +1,6 @@
 """`flemme-pc info`: what is installed, and whether each GPU agrees with the CPU."""
 
 import platform
-from argparse import Namespace
 from importlib import metadata
 
 import torch
@@ -11,14 +10,14 @@ from flemme_pc.cli.text import describe, table
 from flemme_pc.distances.chamfer import nearest_both_ways
 
 _EXTRAS = {
-    "files": ("laspy", "lazrs", "python-neo-lzf", "pillow", "tifffile"),
+    "files": ("laspy", "lazrs", "python-neo-lzf", "tifffile", "imagecodecs"),
     "plot": ("matplotlib",),
 }
 # One size for each kind of neighbour search: brute force, and a tree.
 _CHECKED_SIZES = (1000, 20_000)
 
 
-def run(arguments: Namespace) -> int:
+def run() -> int:
     built = backends()
     rows = [
         ["flemme_pc", _version("flemme_pc")],

@@ -1,7 +1,6 @@
 """Whether the files given to `compare` are clouds or images. Extensions tell, except NumPy's."""
 
 import math
-from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from flemme_pc.cli.arguments import CLOUD_METRICS, IMAGE_METRICS
 from flemme_pc.cli.images import has_few_classes
+from flemme_pc.cli.options import CompareOptions
 from flemme_pc.io.arrays import ARRAY_SUFFIXES, load_array
 from flemme_pc.io.images import IMAGE_SUFFIXES
 from flemme_pc.io.points import POINT_SUFFIXES
@@ -19,7 +19,9 @@ _IMAGE_OPTIONS = ("foreground_above", "channel_dim")
 _MOST_CLOUD_COLUMNS = 10
 
 
-def are_clouds(xs: Sequence[Path], ys: Sequence[Path], by_metrics: bool | None, arguments: Namespace) -> bool:
+def are_clouds(
+    xs: Sequence[Path], ys: Sequence[Path], by_metrics: bool | None, options: CompareOptions
+) -> bool:
     """`by_metrics` is whether the chosen metrics take clouds, or None if there are none."""
     arrays, clouds, images = _by_kind(ys)
     if by_metrics is not None and (arrays or (clouds and images)):
@@ -31,19 +33,19 @@ def are_clouds(xs: Sequence[Path], ys: Sequence[Path], by_metrics: bool | None, 
             continue
         if not _may_be_a_stack(array):
             return _looks_like_cloud(array)
-        if _given(_IMAGE_OPTIONS, arguments) or 2 * _by_kind(xs)[2] > len(xs):
+        if _given(_IMAGE_OPTIONS, options) or 2 * _by_kind(xs)[2] > len(xs):
             return False
-        if _given(_CLOUD_OPTIONS, arguments):
+        if _given(_CLOUD_OPTIONS, options):
             return True
         raise ValueError(
-            f"{path} has shape {array.shape}, which may be {_leading(array)} clouds or one image: "
-            f"give --metrics, such as {CLOUD_METRICS} or {IMAGE_METRICS}"
+            f"{path} has shape {array.shape}, which may be {math.prod(array.shape[:-2])} clouds "
+            f"or one image: give --metrics, such as {CLOUD_METRICS} or {IMAGE_METRICS}"
         )
     return clouds >= images
 
 
-def check_options(of_clouds: bool, arguments: Namespace) -> None:
-    for option in _given(_IMAGE_OPTIONS if of_clouds else _CLOUD_OPTIONS, arguments):
+def check_options(of_clouds: bool, options: CompareOptions) -> None:
+    for option in _given(_IMAGE_OPTIONS if of_clouds else _CLOUD_OPTIONS, options):
         raise ValueError(f"--{option.replace('_', '-')} does not apply to {kind_name(of_clouds)}")
 
 
@@ -51,9 +53,9 @@ def kind_name(of_clouds: bool) -> str:
     return "point clouds" if of_clouds else "images"
 
 
-def _given(options: Sequence[str], arguments: Namespace) -> list[str]:
-    values = vars(arguments)
-    return [option for option in options if values[option] is not None and values[option] is not False]
+def _given(names: Sequence[str], options: CompareOptions) -> list[str]:
+    values = vars(options)
+    return [name for name in names if values[name] is not None and values[name] is not False]
 
 
 def _by_kind(paths: Sequence[Path]) -> tuple[list[Path], int, int]:
@@ -66,14 +68,10 @@ def _by_kind(paths: Sequence[Path]) -> tuple[list[Path], int, int]:
 
 def _may_be_a_stack(array: np.ndarray) -> bool:
     """(K, N, 3) is also the shape of a colour image. Wider, flat and transposed clouds count too."""
-    if _leading(array) < 2 or array.dtype.kind not in "fi":
+    if math.prod(array.shape[:-2]) < 2 or array.dtype.kind not in "fi":
         return False
     has_short_axis = 2 <= array.shape[-1] <= _MOST_CLOUD_COLUMNS or array.shape[-2] == 3
     return has_short_axis and not has_few_classes(array)
-
-
-def _leading(array: np.ndarray) -> int:
-    return math.prod(array.shape[:-2])
 
 
 def _looks_like_cloud(array: np.ndarray) -> bool:

@@ -4,60 +4,53 @@ import csv
 import json
 import math
 import sys
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from flemme_pc.cli.text import printable, report, table
+from flemme_pc.evaluation.scoring import Reading, settle
+from flemme_pc.metrics import Pair
 
 
-@dataclass
-class Row:
-    """One pair of files: its scores or its error, and what was done to its data."""
+class Row(NamedTuple):
+    """One sample: its readings and what was done to its data, or else its error."""
 
     name: str
-    scores: dict[str, float] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    readings: Mapping[str, Reading] = {}
+    notes: Sequence[str] = ()
     error: str | None = None
+    pair: Pair | None = None  # kept, with its neighbours, only for a plot
 
 
-@dataclass
 class Results:
-    metrics: list[str]
-    rows: list[Row]
-    notes: list[str]
-    of_sets: bool  # folders or stacks, as against one pair
+    """The scores of all rows, by row and then by metric. `of_sets` is true of folders and of stacks."""
 
-    @property
-    def scored(self) -> list[Row]:
-        return [row for row in self.rows if row.error is None]
+    def __init__(self, metrics: list[str], rows: list[Row], notes: list[str], of_sets: bool) -> None:
+        self.metrics, self.rows, self.of_sets = metrics, rows, of_sets
+        scored = [row for row in rows if row.error is None]
+        columns = {name: settle([row.readings[name] for row in scored]) for name in metrics if scored}
+        self.scores = {row.name: {name: columns[name][k] for name in metrics} for k, row in enumerate(scored)}
+        self.means = {name: sum(values) / len(values) for name, values in columns.items()}
+        self.mean_label = "mean" if len(scored) == len(rows) else f"mean of {len(scored)} scored"
+        notes = [note for row in scored for note in row.notes] + notes
+        for name, values in columns.items() if of_sets else ():
+            if count := sum(not math.isfinite(value) for value in values):
+                notes.append(f"{name} is infinite or undefined for {count} of {len(scored)} pairs")
+        self.notes = list(dict.fromkeys(notes))
 
-    @property
-    def means(self) -> dict[str, float]:
-        rows = self.scored
-        return {name: sum(row.scores[name] for row in rows) / len(rows) for name in self.metrics if rows}
-
-    @property
-    def all_notes(self) -> list[str]:
-        notes = [note for row in self.scored for note in row.notes] + self.notes
-        for name in self.metrics if self.of_sets else ():
-            if count := sum(not math.isfinite(row.scores[name]) for row in self.scored):
-                notes.append(f"{name} is infinite or undefined for {count} of {len(self.scored)} pairs")
-        return list(dict.fromkeys(notes))
-
-    @property
-    def mean_label(self) -> str:
-        return "mean" if len(self.scored) == len(self.rows) else f"mean of {len(self.scored)} scored"
+    def cells(self, row: Row, missing: str) -> list[str | float]:
+        return [self.scores.get(row.name, {}).get(name, missing) for name in self.metrics]
 
 
 def print_table(results: Results) -> None:
     rows: list[list[str | float]]
     if results.of_sets:
         rows = [["file", *results.metrics]]
-        rows += [[row.name, *(row.scores.get(name, "-") for name in results.metrics)] for row in results.rows]
-        rows += [[results.mean_label, *results.means.values()]] if results.scored else []
+        rows += [[row.name, *results.cells(row, "-")] for row in results.rows]
+        rows += [[results.mean_label, *results.means.values()]] if results.scores else []
     else:
         rows = [[name, value] for name, value in results.means.items()]
-    print_with_notes(rows, results.all_notes)
+    print_with_notes(rows, results.notes)
 
 
 def print_with_notes(rows: list[list[str | float]], notes: list[str]) -> None:
@@ -73,9 +66,9 @@ def valid_in_json(scores: dict[str, float]) -> dict[str, float | str]:
 def print_json(results: Results) -> None:
     output: dict[str, Any] = {"scores": valid_in_json(results.means)}
     if results.of_sets:
-        output["files"] = {row.name: valid_in_json(row.scores) for row in results.scored}
+        output["files"] = {name: valid_in_json(scores) for name, scores in results.scores.items()}
         output["errors"] = {row.name: row.error for row in results.rows if row.error}
-    print(json.dumps({**output, "notes": results.all_notes}, indent=2, allow_nan=False))
+    print(json.dumps({**output, "notes": results.notes}, indent=2, allow_nan=False))
 
 
 def print_csv(results: Results) -> None:
@@ -89,9 +82,9 @@ def print_csv(results: Results) -> None:
     quoting_writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(["file", *results.metrics])
     for row in results.rows:
-        cells = [as_text(row.name), *(row.scores.get(name, "") for name in results.metrics)]
+        cells = [as_text(row.name), *results.cells(row, "")]
         (quoting_writer if ";" in row.name else writer).writerow(cells)
-    if results.of_sets and results.scored:
+    if results.of_sets and results.scores:
         writer.writerow([results.mean_label, *results.means.values()])
-    for note in results.all_notes:
+    for note in results.notes:
         report("note", note)

@@ -7,7 +7,8 @@ from torch import Tensor
 from flemme_pc import ops
 from flemme_pc.common.options import check_flag
 from flemme_pc.distances import costs
-from flemme_pc.ops.clouds import Pairs, as_pairs, unbatch_like
+from flemme_pc.ops import Cost
+from flemme_pc.ops.clouds import Pairs, Selection, as_pairs, unbatch_like
 from flemme_pc.ops.lengths import Lengths
 
 _DIRECTIONS = ("bi", "x_to_y", "y_to_x")
@@ -75,13 +76,24 @@ def chamfer_distance(
         tensor(3.)
     """
     check_options(squared, norm, direction)
-    return unbatch_like(x, solve(as_pairs(x, y, x_lengths, y_lengths), squared, norm, direction))
+    pairs = as_pairs(x, y, x_lengths, y_lengths)
+    return unbatch_like(x, costs.mean_cost(pairs, search(pairs, norm, direction), cost_for(norm, squared)))
 
 
-def solve(pairs: Pairs, squared: bool, norm: int, direction: str) -> Tensor:
-    """The (B,) distances, from checked arguments."""
-    plain = costs.is_plain(pairs.x, pairs.y)
-    return costs.mean_cost(pairs, _cost(norm, squared), _search(pairs, norm, direction, plain), plain)
+def neighbors(pairs: Pairs, partners: ops.Partners, norm: int) -> list[Neighbors]:
+    """For each direction that was searched."""
+    distances = costs.partner_costs(pairs, partners, cost_for(norm, False))
+    return [Neighbors(*each) for each in zip(distances, partners.given(), strict=True)]
+
+
+def neighbors_of_selection(pairs: Pairs, norm: int, selection: Selection) -> list[Neighbors]:
+    """`neighbors` of the selected pairs. Where torch need not follow, no cloud is copied or sorted twice."""
+    if pairs.needs_gradient() or not ops.are_ordinary(*pairs):
+        copies = selection.copy_from(pairs)
+        return neighbors(copies, search(copies, norm, "bi"), norm)
+    partners = ops.nearest_of_selection(pairs, norm == 1, selection)
+    distances = ops.partner_costs(pairs, partners, cost_for(norm, False), **selection._asdict())
+    return [Neighbors(*each) for each in zip(distances, partners.given(), strict=True)]
 
 
 def check_options(squared: bool, norm: int, direction: str) -> None:
@@ -92,15 +104,13 @@ def check_options(squared: bool, norm: int, direction: str) -> None:
         raise ValueError(f"direction must be one of {_DIRECTIONS}, got {direction!r}")
 
 
-def _cost(norm: int, squared: bool) -> int:
-    return costs.MANHATTAN if norm == 1 else costs.SQUARED if squared else costs.EUCLIDEAN
+def cost_for(norm: int, squared: bool) -> Cost:
+    return Cost.MANHATTAN if norm == 1 else Cost.SQUARED if squared else Cost.EUCLIDEAN
 
 
-def _search(pairs: Pairs, norm: int, direction: str, plain: bool) -> tuple[Tensor | None, Tensor | None]:
+def search(pairs: Pairs, norm: int, direction: str) -> ops.Partners:
     x_to_y, y_to_x = direction != "y_to_x", direction != "x_to_y"
-    search, clouds = (ops.nearest_kernel, pairs) if plain else (ops.nearest, pairs.detached())
-    to_y, to_x = search(*clouds, norm == 1, x_to_y, y_to_x)
-    return to_y if x_to_y else None, to_x if y_to_x else None
+    return ops.nearest(pairs, ops.SearchOptions(manhattan=norm == 1, x_to_y=x_to_y, y_to_x=y_to_x))
 
 
 def _neighbors(
@@ -108,10 +118,5 @@ def _neighbors(
 ) -> list[Neighbors]:
     check_options(False, norm, direction)
     pairs = as_pairs(x, y, x_lengths, y_lengths)
-    plain = costs.is_plain(pairs.x, pairs.y)
-    found = _search(pairs, norm, direction, plain)
-    distances = costs.partner_costs(pairs, _cost(norm, False), found, plain)
-    indices = [index for index in found if index is not None]
-    return [
-        Neighbors(unbatch_like(x, d), unbatch_like(x, i)) for d, i in zip(distances, indices, strict=True)
-    ]
+    found = neighbors(pairs, search(pairs, norm, direction), norm)
+    return [Neighbors(unbatch_like(x, each.distance), unbatch_like(x, each.index)) for each in found]

@@ -1,46 +1,32 @@
 """Costs between points and their partners, given as indices, with gradients."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from flemme_pc import ops
+from flemme_pc.ops import Cost, Partners
 from flemme_pc.ops.clouds import Pairs
 
-SQUARED, EUCLIDEAN, MANHATTAN = range(3)  # `Cost` in csrc/mean_cost/contract.h
 
-# Torch has no public way to ask these. A release without them only loses the shortcut below.
-_PROBES = ("_are_functorch_transforms_active", "_len_torch_dispatch_stack", "_has_storage")
-_CAN_PROBE = all(hasattr(torch._C, probe) for probe in _PROBES)
+class _Direction(NamedTuple):
+    """From each point of `source`, which has these lengths, to the point of `target` that `partner` names."""
 
-
-def is_plain(x: Tensor, y: Tensor) -> bool:
-    """Whether these are ordinary tensors in eager mode, so that native code may skip torch's dispatcher."""
-    return (
-        not torch.compiler.is_compiling()
-        and _CAN_PROBE
-        and not (torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack())
-        and not torch.jit.is_tracing()
-        and _is_ordinary(x)
-        and _is_ordinary(y)
-    )
+    source: Tensor
+    lengths: Tensor | None
+    target: Tensor
+    partner: Tensor
 
 
-def _is_ordinary(tensor: Tensor) -> bool:
-    return (
-        type(tensor) in (Tensor, torch.nn.Parameter)
-        and ops.has_backend(tensor)
-        and torch._C._has_storage(tensor)
-        and not tensor.is_neg()
-        and (getattr(forward_ad, "_current_level", 0) < 0 or forward_ad.unpack_dual(tensor).tangent is None)
-    )
+def _directions(pairs: Pairs, partners: Partners) -> list[_Direction]:
+    x, y = cleaned(pairs, partners.given()[0])
+    both = (x, pairs.x_lengths, y, partners.to_y), (y, pairs.y_lengths, x, partners.to_x)
+    return [_Direction(source, n, target, index) for source, n, target, index in both if index is not None]
 
 
 def cleaned(pairs: Pairs, index: Tensor) -> tuple[Tensor, Tensor]:
-    """The clouds with padding set to 0, and NaN, with a NaN gradient, where `index` marks a bad sample."""
+    """x and y with their padding set to 0. A sample whose first index is -1 is NaN, as is its gradient."""
     is_bad = index[:, :1, None] < 0
     poison = torch.where(is_bad, torch.nan, torch.ones_like(is_bad, dtype=pairs.x.dtype))
     return _unpadded(pairs.x, pairs.x_lengths) * poison, _unpadded(pairs.y, pairs.y_lengths) * poison
@@ -58,54 +44,46 @@ def take(cloud: Tensor, index: Tensor) -> Tensor:
     return cloud.gather(1, index.clamp(min=0)[..., None].expand(-1, -1, cloud.shape[2]))
 
 
-def cost_of(difference: Tensor, cost: int) -> Tensor:
+def cost_of(difference: Tensor, cost: Cost) -> Tensor:
     """Reduces the last axis. Every derivative is 0 at zero distance."""
-    if cost == MANHATTAN:
+    if cost is Cost.MANHATTAN:
         return difference.abs().sum(-1)
     squared = (difference * difference).sum(-1)
-    if cost == SQUARED:
+    if cost is Cost.SQUARED:
         return squared
     is_zero = squared == 0
     return torch.where(is_zero, 0, torch.where(is_zero, 1, squared).sqrt())
 
 
-def partner_costs(pairs: Pairs, cost: int, indices: Sequence[Tensor | None], plain: bool) -> list[Tensor]:
-    """(B, N) costs for each direction that has an index: 0 on padding, NaN throughout a bad sample."""
-    if plain and not _needs_gradient(pairs):
-        terms = [None if index is None else pairs.x.new_empty(index.shape) for index in indices]
-        ops.mean_cost(pairs, cost, indices, terms)
-        return [term for term in terms if term is not None]
-    directions = [(side, index) for side, index in enumerate(indices) if index is not None]
-    clouds = cleaned(pairs, directions[0][1])
-    costs = []
-    for side, index in directions:
-        difference = clouds[side] - take(clouds[1 - side], index)
-        if pairs[2 + side] is not None:
-            is_padding = (index < 0) & (index[:, :1] >= 0)
-            difference = torch.where(is_padding[..., None], 0, difference)
-        costs.append(cost_of(difference, cost))
-    return costs
+def partner_costs(pairs: Pairs, partners: Partners, cost: Cost) -> list[Tensor]:
+    """(B, N) costs for each direction that has partners: 0 on padding, NaN throughout a bad sample."""
+    if ops.are_ordinary(*pairs) and not pairs.needs_gradient():
+        return ops.partner_costs(pairs, partners, cost)
+    return [_costs_in_torch(direction, cost) for direction in _directions(pairs, partners)]
 
 
-def mean_cost(pairs: Pairs, cost: int, indices: Sequence[Tensor | None], plain: bool) -> Tensor:
-    """(B,) mean over the directions that have an index, of the mean cost from a point to its partner."""
-    if not plain:
-        return _mean_cost_in_torch(pairs, cost, indices)
-    if _needs_gradient(pairs):
-        return _FusedMeanCost.apply(*pairs, *indices, cost)
-    return ops.mean_cost(pairs, cost, indices)
+def mean_cost(pairs: Pairs, partners: Partners, cost: Cost) -> Tensor:
+    """(B,) mean over the directions that have partners, of the mean cost from a point to its partner."""
+    if not ops.are_ordinary(*pairs):
+        return _mean_cost_in_torch(pairs, partners, cost)
+    if pairs.needs_gradient():
+        return _FusedMeanCost.apply(pairs.x, pairs.y, pairs, partners, cost)
+    return ops.mean_cost(pairs, partners, cost)
 
 
-def _needs_gradient(pairs: Pairs) -> bool:
-    return torch.is_grad_enabled() and (pairs.x.requires_grad or pairs.y.requires_grad)
+def _costs_in_torch(direction: _Direction, cost: Cost) -> Tensor:
+    difference = direction.source - take(direction.target, direction.partner)
+    if direction.lengths is not None:
+        is_padding = (direction.partner < 0) & (direction.partner[:, :1] >= 0)
+        difference = torch.where(is_padding[..., None], 0, difference)
+    return cost_of(difference, cost)
 
 
-def _mean_cost_in_torch(pairs: Pairs, cost: int, indices: Sequence[Tensor | None]) -> Tensor:
-    lengths = [given for given, index in zip(pairs[2:], indices, strict=True) if index is not None]
-    means = [
-        costs.mean(1) if given is None else costs.sum(1) / given
-        for costs, given in zip(partner_costs(pairs, cost, indices, plain=False), lengths, strict=True)
-    ]
+def _mean_cost_in_torch(pairs: Pairs, partners: Partners, cost: Cost) -> Tensor:
+    means = []
+    for direction in _directions(pairs, partners):
+        costs = _costs_in_torch(direction, cost)
+        means.append(costs.mean(1) if direction.lengths is None else costs.sum(1) / direction.lengths)
     return means[0] if len(means) == 1 else (means[0] + means[1]) / 2
 
 
@@ -113,26 +91,26 @@ class _FusedMeanCost(torch.autograd.Function):
     """One native pass each way, where the torch formula takes longer than the search itself."""
 
     @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Tensor:
-        *tensors, ctx.cost = arguments
-        ctx.save_for_backward(*tensors)
-        return ops.mean_cost(Pairs(*tensors[:4]), ctx.cost, tensors[4:])
+    def forward(ctx: Any, x: Tensor, y: Tensor, pairs: Pairs, partners: Partners, cost: Cost) -> Tensor:
+        """x and y are those of `pairs`, in which autograd would not see them."""
+        ctx.cost = cost
+        ctx.save_for_backward(*pairs, *partners)
+        return ops.mean_cost(pairs, partners, cost)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        tensors = ctx.saved_tensors
-        pairs, indices, wanted = Pairs(*tensors[:4]), tensors[4:], ctx.needs_input_grad[:2]
+        *clouds, to_y, to_x = ctx.saved_tensors
+        pairs, partners, wanted = Pairs(*clouds), Partners(to_y, to_x), ctx.needs_input_grad[:2]
+        differentiable = torch.is_grad_enabled()
         # The CUDA kernel adds with atomics, in no fixed order.
         must_repeat = upstream.is_cuda and torch.are_deterministic_algorithms_enabled()
-        if not torch.is_grad_enabled() and not must_repeat and is_plain(upstream, upstream):
-            gradients = ops.mean_cost_gradient(pairs, ctx.cost, indices, upstream, wanted)
-            return (*gradients, None, None, None, None, None)
+        if not differentiable and not must_repeat and ops.are_ordinary(upstream):
+            return *ops.mean_cost_gradient(pairs, partners, ctx.cost, upstream, wanted), None, None, None
 
-        differentiable = torch.is_grad_enabled()
         with torch.enable_grad():
             # Views tell the two roles apart when one cloud is, or was computed from, the other.
-            clouds = [cloud.view_as(cloud) for cloud in (pairs.x, pairs.y)]
-            value = _mean_cost_in_torch(pairs._replace(x=clouds[0], y=clouds[1]), ctx.cost, indices)
-        inputs = [cloud for cloud, is_wanted in zip(clouds, wanted, strict=True) if is_wanted]
+            x, y = pairs.x.view_as(pairs.x), pairs.y.view_as(pairs.y)
+            value = _mean_cost_in_torch(pairs._replace(x=x, y=y), partners, ctx.cost)
+        inputs = [cloud for cloud, is_wanted in zip((x, y), wanted, strict=True) if is_wanted]
         found = iter(torch.autograd.grad(value, inputs, upstream, create_graph=differentiable))
-        return (*(next(found) if is_wanted else None for is_wanted in wanted), None, None, None, None, None)
+        return *(next(found) if is_wanted else None for is_wanted in wanted), None, None, None

@@ -1,18 +1,19 @@
 """The earth mover's distance, by auction, with a certificate."""
 
-from collections.abc import Sequence
-from numbers import Integral
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from flemme_pc import ops
-from flemme_pc.common.options import check_flag, check_not_negative
 from flemme_pc.distances import costs
-from flemme_pc.ops.clouds import Pairs, as_pairs, unbatch_like
+from flemme_pc.ops import Cost, Verdict
+from flemme_pc.ops.clouds import Pairs, as_pairs, map_tensors, unbatch_like
 from flemme_pc.ops.lengths import Lengths
-from flemme_pc.ops.notices import CONVERGED
+from flemme_pc.ops.matching import Options, Solution, checked_options
+
+# What the metrics use: no budget, so the auction ends only once it has certified its tolerance.
+EXACT = Options(squared=False, rtol=1e-6, floor=1e-12, eps=0.0, iters=None)
 
 
 class Plan(NamedTuple):
@@ -44,23 +45,17 @@ class Matching(NamedTuple):
     plan: Plan
 
 
-class Options(NamedTuple):
-    """In the operator's order. A gap below `floor`, a share of the pair's extent, counts as rounding."""
+class Certificate(NamedTuple):
+    """(B,) values with lower_bound ≤ true EMD ≤ cost, and the auction's verdicts."""
 
-    squared: bool
-    rtol: float
-    floor: float
-    eps: float
-    iters: int | None
+    cost: Tensor
+    lower_bound: Tensor
+    verdict: Tensor
 
-
-def checked_options(squared: bool, rtol: float, eps: float, iters: int | None) -> Options:
-    squared = check_flag(squared, "squared")
-    check_not_negative(rtol, "rtol")
-    check_not_negative(eps, "eps")
-    if iters is not None and (not isinstance(iters, (int, Integral)) or isinstance(iters, bool) or iters < 1):
-        raise ValueError(f"iters must be a positive integer or None, got {iters!r}")
-    return Options(squared, float(rtol), 1e-8, float(eps), None if iters is None else min(int(iters), 2**62))
+    def check(self) -> None:
+        if (failed := self.verdict == Verdict.UNFINISHED).any():
+            low, high = self.lower_bound[failed][0].item(), self.cost[failed][0].item()
+            raise ArithmeticError(f"EMD could only be placed within [{low}, {high}]")
 
 
 def earth_movers_distance(
@@ -92,8 +87,9 @@ def earth_movers_distance(
         >>> earth_movers_distance(torch.tensor([[0.0], [4.0]]), torch.tensor([[5.0], [2.0]]))
         tensor(1.5000)
     """
-    options = checked_options(squared, rtol, eps, iters)
-    return unbatch_like(x, solve(as_pairs(x, y, x_lengths, y_lengths), options, warn=True)[0])
+    options = checked_options(squared=squared, rtol=rtol, eps=eps, iters=iters, warn=True)
+    cost, _ = _solve(as_pairs(x, y, x_lengths, y_lengths), options)
+    return unbatch_like(x, cost)
 
 
 def match(
@@ -114,35 +110,38 @@ def match(
         >>> matching.index, matching.converged
         (tensor([1, 0]), tensor(True))
     """
-    options = checked_options(squared, rtol, eps, iters)
+    options = checked_options(squared=squared, rtol=rtol, eps=eps, iters=iters)
     pairs = as_pairs(x, y, x_lengths, y_lengths)
-    cost, (index, lower_bound, verdict, *plan) = solve(pairs, options, warn=False)
-    if not ops.may_split_mass(*pairs):
-        is_used, n = index >= 0, index.shape[1]
-        plan = [
-            torch.where(is_used, torch.arange(n, device=index.device), -1),
-            index,
-            is_used.to(cost.dtype) / n,
-        ]
-    # The cost is summed anew in the clouds' dtype, and may round to just below the bound.
-    lower_bound = torch.minimum(lower_bound, cost.detach())
+    cost, solution = _solve(pairs, options)
+    plan = Plan(solution.source, solution.target, solution.mass)
+    if not ops.may_split_mass(pairs):
+        is_used, n = solution.index >= 0, solution.index.shape[1]
+        source = torch.where(is_used, torch.arange(n, device=is_used.device), -1)
+        plan = Plan(source, solution.index, is_used.to(cost.dtype) / n)
     return Matching(
-        unbatch_like(x, index),
-        unbatch_like(x, cost),
-        unbatch_like(x, lower_bound),
-        unbatch_like(x, verdict == CONVERGED),
-        Plan(*[unbatch_like(x, part) for part in plan]),
+        index=unbatch_like(x, solution.index),
+        cost=unbatch_like(x, cost),
+        # The cost is summed anew in the clouds' dtype, and may round to just below the bound.
+        lower_bound=unbatch_like(x, torch.minimum(solution.lower_bound, cost.detach())),
+        converged=unbatch_like(x, solution.verdict == Verdict.CONVERGED.value),
+        plan=Plan(*[unbatch_like(x, part) for part in plan]),
     )
 
 
-def solve(pairs: Pairs, options: Options, *, warn: bool) -> tuple[Tensor, Sequence[Tensor]]:
-    """The (B,) cost, with gradients, and the operator's outputs."""
-    plain = costs.is_plain(pairs.x, pairs.y)
-    auction, clouds = (ops.auction_kernel, pairs) if plain else (ops.auction, pairs.detached())
-    outputs = auction(*(*clouds, *options, warn))
-    index, _, _, source, target, mass = outputs
-    cost = costs.SQUARED if options.squared else costs.EUCLIDEAN
-    if not ops.may_split_mass(*pairs):
-        return costs.mean_cost(pairs, cost, (index, None), plain), outputs
-    x, y = costs.cleaned(pairs, index)
-    return (mass * costs.cost_of(costs.take(x, source) - costs.take(y, target), cost)).sum(1), outputs
+def certify(pairs: Pairs, rtol: float) -> Certificate:
+    """The EMD in float64, to `rtol` of its value or to 1e-12 of the pair's extent."""
+    if pairs.x.is_mps:  # which has no float64
+        pairs = map_tensors(Tensor.cpu, pairs)
+    cost, solution = _solve(pairs._replace(x=pairs.x.double(), y=pairs.y.double()), EXACT._replace(rtol=rtol))
+    return Certificate(cost, solution.lower_bound, solution.verdict)
+
+
+def _solve(pairs: Pairs, options: Options) -> tuple[Tensor, Solution]:
+    """The (B,) costs, with gradients, and the solution that they are computed from."""
+    solution = ops.auction(pairs, options)
+    cost = Cost.SQUARED if options.squared else Cost.EUCLIDEAN
+    if not ops.may_split_mass(pairs):
+        return costs.mean_cost(pairs, ops.Partners(to_y=solution.index, to_x=None), cost), solution
+    x, y = costs.cleaned(pairs, solution.index)
+    moves = costs.take(x, solution.source) - costs.take(y, solution.target)
+    return (solution.mass * costs.cost_of(moves, cost)).sum(1), solution

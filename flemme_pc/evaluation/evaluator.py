@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +10,15 @@ from torch import Tensor, distributed
 
 from flemme_pc.common.options import check_flag, is_number
 from flemme_pc.common.registry import DATA_FORMS, Entry, find_name, keyed
-from flemme_pc.evaluation.predictions import Decision, instances, label_layers
-from flemme_pc.metrics import METRICS, InstanceAP, Metric, Pair, get_metric
+from flemme_pc.evaluation.predictions import Decision
+from flemme_pc.evaluation.scoring import Reading, Scorer, mean, settle
+from flemme_pc.metrics import METRICS, Metric, Pair, get_metric
 from flemme_pc.metrics.base import count_non_finite, view_as_tensor
-from flemme_pc.metrics.images.label_maps import Labels
-from flemme_pc.metrics.images.labels import ClassMetric, LabelMetric
 
 Batch = Tensor | np.ndarray | Sequence[Any]
+
+
+_Reading = Reading  # as a pickled evaluator of version 0.1.0 names it
 
 
 class Summary(NamedTuple):
@@ -29,38 +30,14 @@ class Summary(NamedTuple):
     non_finite: int
 
 
-class _Reading(NamedTuple):
-    """One sample's value in a binary data set and in any other: only the last sample settles which it is."""
-
-    as_classes: float
-    as_binary: float | None  # None: this sample shows that it is not
-
-
-def _read_labels(metric: LabelMetric, labels: Labels) -> _Reading:
-    pinned = metric.pinned_choice(labels)
-    if pinned is not None:
-        value = metric.score_labels(labels.foreground() if pinned else labels, pinned)
-        return _Reading(value, value)
-    as_binary = metric.score_labels(labels.foreground(), True) if labels.are_masks else None
-    return _Reading(metric.score_labels(labels, False), as_binary)
-
-
-def _mean(values: list[float]) -> float:
-    if all(map(math.isfinite, values)):
-        return fmean(values) if values else math.nan
-    return sum(values)
-
-
-def _mean_over_masks(metric: LabelMetric, layers: list[Labels]) -> float:
-    """Each layer is one class, and may overlap the others."""
-    if not all(layer.are_masks for layer in layers):
-        raise ValueError("y must hold a binary mask in each channel, since the classes may overlap")
-    masks = [layer.foreground() for layer in layers]
-    if not isinstance(metric, ClassMetric):
-        return _mean([metric.score_labels(mask, True) for mask in masks])
-    first = 1 if metric.include_background is False else 0
-    parts = [part for mask in masks[first:] for part in metric.score_classes(mask, False).values()]
-    return _mean(parts) if parts else metric.perfect
+def _pair_unless_diverged(x: Any, y: Any) -> Pair | None:
+    """A prediction with NaN or inf only makes its sample undefined, lest it end one rank of a long run."""
+    try:
+        return Pair(x, y)
+    except ValueError:
+        if count_non_finite(view_as_tensor(x, "x")):
+            return None
+        raise
 
 
 class Evaluator:
@@ -108,7 +85,11 @@ class Evaluator:
             check_flag(exclusive, "exclusive"),
             threshold,
         )
-        self._samples: list[list[_Reading]] = []
+        self._samples: list[list[Reading]] = []
+
+    @property
+    def scorer(self) -> Scorer:
+        return Scorer(self.metrics, self._decision)
 
     def reset(self) -> None:
         """Forget every sample."""
@@ -118,7 +99,8 @@ class Evaluator:
         """Score a batch, or two lists of samples that differ in size. If it raises, none of them is kept."""
         if len(x) != len(y):
             raise ValueError(f"x and y must hold the same number of samples, got {len(x)} and {len(y)}")
-        self._samples += [self._score(*sample) for sample in zip(x, y, strict=True)]
+        readings = self.scorer.read_all(map(_pair_unless_diverged, x, y))
+        self._samples += [list(each.values()) for each in readings]
 
     def per_sample(self) -> dict[str, list[float]]:
         """Every sample's value, rank after rank. Under `torch.distributed`, every rank must call this."""
@@ -129,18 +111,14 @@ class Evaluator:
             samples = [sample for share in shares for sample in share]
         if not samples:
             raise RuntimeError("there are no samples to score: call update first")
-        values = {}
-        for name, readings in zip(self.metrics, zip(*samples, strict=True), strict=True):
-            as_classes, as_binary = zip(*readings, strict=True)
-            values[name] = list(as_classes if None in as_binary else as_binary)
-        return values
+        return dict(zip(self.metrics, map(settle, zip(*samples, strict=True)), strict=True))
 
     def summary(self) -> dict[str, Summary]:
         """The means, with the count of infinite or undefined samples. Every rank must call this."""
         summaries = {}
         for name, values in self.per_sample().items():
             finite = list(filter(math.isfinite, values))
-            summaries[name] = Summary(_mean(values), _mean(finite), len(values), len(values) - len(finite))
+            summaries[name] = Summary(mean(values), mean(finite), len(values), len(values) - len(finite))
         return summaries
 
     def compute(self) -> dict[str, float]:
@@ -155,25 +133,3 @@ class Evaluator:
                     stacklevel=2,
                 )
         return {name: summary.mean for name, summary in summaries.items()}
-
-    def _score(self, x: Any, y: Any) -> list[_Reading]:
-        try:
-            pair = Pair(x, y)
-        except ValueError:
-            # A diverged network makes its sample undefined. It must not end one rank of a long run.
-            if count_non_finite(view_as_tensor(x, "x")):
-                return [_Reading(math.nan, math.nan)] * len(self.metrics)
-            raise
-        return [self._read(metric, pair) for metric in self.metrics.values()]
-
-    def _read(self, metric: Metric, pair: Pair) -> _Reading:
-        if isinstance(metric, LabelMetric):
-            layers = pair.shared(label_layers, self._decision)
-            if len(layers) == 1:
-                return _read_labels(metric, layers[0])
-            value = _mean_over_masks(metric, layers)
-        elif isinstance(metric, InstanceAP):
-            value = metric.score(pair.shared(instances, self._decision, metric.channel_dim))
-        else:
-            value = metric.score(pair)
-        return _Reading(value, value)

@@ -11,12 +11,12 @@ from flemme_pc.metrics.images.label_maps import Labels, best_channel, computable
 
 
 class Decision(NamedTuple):
-    """How scores become labels."""
+    """How scores become labels. The fields are the arguments of `Evaluator`."""
 
-    data_form: str
-    logits: bool
-    exclusive: bool
-    threshold: float | None
+    data_form: str = "img"
+    logits: bool = False
+    exclusive: bool = True
+    threshold: float | None = None
 
     def foreground(self, scores: Tensor) -> Tensor:
         if self.threshold is not None:

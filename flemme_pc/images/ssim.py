@@ -9,7 +9,7 @@ from torch import Tensor
 UNIFORM_WIDTH = 7
 _GAUSSIAN = [math.exp(-0.5 * (offset / 1.5) ** 2) for offset in range(-5, 6)]  # the centre is 1
 _C1, _C2 = 0.01**2, 0.03**2
-_FEW = 1 << 14  # up to this many values, a copy costs less than a second round of calls
+_FEW = 1 << 14  # Up to this many values, stacking them with their squares beats summing the two apart.
 
 
 def window_width(gaussian: bool) -> int:
@@ -44,7 +44,7 @@ def window_sums(values: Tensor, axes: int, gaussian: bool = False) -> Tensor:
 
 
 class _WindowSums(torch.autograd.Function):
-    """The window is symmetric, so the gradient is one more sum; autograd would pad every view apart."""
+    """The window is symmetric, so the gradient is a window sum too. Autograd would pad each view."""
 
     generate_vmap_rule = True
 

@@ -38,13 +38,13 @@ MESH_SUFFIXES = frozenset((".ply", ".obj", ".off", ".stl"))
 def read_points(path: str | PathLike) -> np.ndarray:
     """A file's points, or a mesh's vertices, as an (N, 3) array without the rows that are not finite."""
     with naming(path):
-        return drop_non_finite(read_contents(Path(path)).points)
+        return drop_non_finite(read_contents(Path(path))[0].points)
 
 
 def read_mesh(path: str | PathLike) -> Mesh:
     """A file's vertices as stored, and its faces as triangles. A point cloud has no triangles."""
     with naming(path):
-        vertices, polygons = read_contents(Path(path))
+        vertices, polygons = read_contents(Path(path))[0]
         return Mesh(vertices, triangulate(vertices, polygons()))
 
 
@@ -65,28 +65,16 @@ def drop_non_finite(points: np.ndarray) -> np.ndarray:
     return points
 
 
-def read_contents(path: Path) -> Contents:
-    _check_not_empty(path)
-    reader = _READERS.get(path.suffix.lower())
-    if reader is None:
-        raise ValueError(f"the extension must be one of {' '.join(_READERS)}, got {path.suffix!r}")
-    with np.errstate(all="ignore"):  # NaN and inf are placeholders
-        return _as_floats(reader(path))
-
-
-def read_all_contents(path: Path) -> list[Contents]:
-    """`read_contents`, where a NumPy file may also hold a stack of clouds."""
-    if path.suffix.lower() not in ARRAY_SUFFIXES:
-        return [read_contents(path)]
-    _check_not_empty(path)
-    if not (stack := read_stack(path)):
-        raise ValueError("the file holds no clouds")
-    return [_as_floats(contents) for contents in stack]
-
-
-def _check_not_empty(path: Path) -> None:
+def read_contents(path: Path, *, allow_stack: bool = False) -> list[Contents]:
+    """The file's one cloud or mesh or, with `allow_stack`, each cloud of a (K, N, 3) NumPy array."""
+    suffix = path.suffix.lower()
     if path.stat().st_size == 0:
         raise ValueError("the file is empty")
+    if suffix not in _READERS:
+        raise ValueError(f"the extension must be one of {' '.join(_READERS)}, got {path.suffix!r}")
+    with np.errstate(all="ignore"):  # NaN and inf are placeholders
+        stack = read_stack(path) if allow_stack and suffix in ARRAY_SUFFIXES else [_READERS[suffix](path)]
+        return [_as_floats(contents) for contents in stack]
 
 
 def _as_floats(contents: Contents) -> Contents:

@@ -36,7 +36,7 @@ def read_stl(path: Path) -> Contents:
 
 def _read_binary(facets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     corners = facets["corners"].reshape(-1, 3)
-    # A hash above each corner's number: sorting these keys is several times faster than an argsort.
+    # Each key is a corner's hash, then its number. Sorting the keys is several times faster than an argsort.
     numbers = np.uint64((1 << len(corners).bit_length()) - 1)
     keys = corners.view(np.uint32) @ _MIXERS & ~numbers | np.arange(len(corners), dtype=np.uint64)
     keys.sort()

@@ -61,9 +61,7 @@ class _Parser:
             [(str(i), "f8" if i in layout.axes else "U1") for i in range(layout.most_cells)]
         )
         self.last_row = ""
-        self.later_counts: dict[
-            int, int
-        ] = {}  # by line: the counts that head the further scans of a PTS file
+        self.later_counts: dict[int, int] = {}  # the count above each further scan of a PTS file, by line
         self.marks: dict[str, str] = {}  # the first value that shows each use of a separator, with its line
 
     def parse(self, blocks: Iterator[str]) -> np.ndarray:

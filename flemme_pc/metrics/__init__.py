@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 from flemme_pc.common.registry import Entry, build
 from flemme_pc.metrics.base import Metric, Pair, score_all
-from flemme_pc.metrics.clouds.base import CD, EMD
-from flemme_pc.metrics.clouds.paper import CDL1, CDL2, CLOUD_METRICS, DCD, FScore, Hausdorff
+from flemme_pc.metrics.clouds.paper import CD, CDL1, CDL2, CLOUD_METRICS, DCD, EMD, FScore, Hausdorff
 from flemme_pc.metrics.images.components import connected_components
 from flemme_pc.metrics.images.instances import InstanceAP
 from flemme_pc.metrics.images.intensity import MSE, PSNR, SSIM

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -20,15 +21,6 @@ def view_as_tensor(values: Array, name: str) -> Tensor:
     Args:
         name: what an error calls the argument.
     """
-    # Arrays come first because isinstance(..., Tensor) is slow to say no.
-    if type(values) is np.ndarray and values.dtype.kind in "biuf":
-        if values.flags.writeable:
-            try:
-                return torch.from_numpy(values)
-            except ValueError:
-                pass
-        # torch cannot view read-only, byte-swapped, reversed or record-strided memory.
-        return torch.from_numpy(values.astype(values.dtype.newbyteorder("="), order="C"))
     if isinstance(values, Tensor):
         if values.is_complex():
             raise TypeError(f"{name} must hold real numbers, got {values.dtype}")
@@ -36,7 +28,11 @@ def view_as_tensor(values: Array, name: str) -> Tensor:
     array = _open3d_points(values) if type(values).__module__.startswith("open3d.") else np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, got {type(values).__name__} of {array.dtype}")
-    return view_as_tensor(array, name)
+    # Torch cannot view read-only, byte-swapped, reversed or record-strided memory.
+    with suppress(ValueError):
+        if array.flags.writeable:
+            return torch.from_numpy(array)
+    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
 
 
 def _open3d_points(values: Any) -> np.ndarray:
@@ -61,17 +57,6 @@ def as_tensor(values: Array, name: str) -> Tensor:
     return tensor
 
 
-def on_one_device(x: Array, y: Array, convert: Callable[[Array, str], Tensor]) -> tuple[Tensor, Tensor]:
-    """Convert a prediction and its target. An array follows a tensor to its device."""
-    first, second = convert(x, "x"), convert(y, "y")
-    if (first.is_cpu and second.is_cpu) or first.device == second.device:
-        return first, second
-    if isinstance(x, Tensor) and isinstance(y, Tensor):
-        raise ValueError(f"x and y must be on one device, got {x.device} and {y.device}")
-    device = first.device if isinstance(x, Tensor) else second.device
-    return first.to(device), second.to(device)
-
-
 def check_same_shape(x: Tensor, y: Tensor) -> int:
     """Return the number of elements in each."""
     if not x.is_same_size(y):
@@ -87,8 +72,14 @@ class Pair:
     Metrics that score the same `Pair` share their costly steps.
     """
 
-    def __init__(self, x: Array, y: Array) -> None:
-        self.x, self.y = on_one_device(x, y, as_tensor)
+    def __init__(self, x: Array, y: Array, *, check_finite: bool = True) -> None:
+        convert = as_tensor if check_finite else view_as_tensor
+        self.x, self.y = convert(x, "x"), convert(y, "y")
+        if self.x.device != self.y.device:
+            if isinstance(x, Tensor) and isinstance(y, Tensor):
+                raise ValueError(f"x and y must be on one device, got {x.device} and {y.device}")
+            device = self.x.device if isinstance(x, Tensor) else self.y.device  # an array follows a tensor
+            self.x, self.y = self.x.to(device), self.y.to(device)
         self._results: dict[Hashable, Any] = {}
 
     def shared(self, compute: Callable[..., Result], *options: Hashable) -> Result:
@@ -111,9 +102,10 @@ class Metric(ABC):
     """Base of the metrics: `metric(x, y)` scores one sample. A subclass implements `score`."""
 
     higher_is_better: ClassVar[bool]
+    finds_non_finite: ClassVar[bool] = False  # `score` raises on NaN and inf, so a call need not look first
 
     def __call__(self, x: Array, y: Array) -> float:
-        return self.score(Pair(x, y))
+        return self.score(Pair(x, y, check_finite=not self.finds_non_finite))
 
     @abstractmethod
     def score(self, pair: Pair) -> float:

@@ -1,26 +1,11 @@
-"""The native operations on tensors. This is the only package that handles addresses.
+"""The native operations on tensors. This is the only package that handles addresses and streams.
 
 The operators return indices, so they need no autograd rules. Their contracts are in csrc/*/contract.h.
 """
 
-from .costs import mean_cost, mean_cost_gradient
-from .fallback import find_obstacle, has_backend, to_backend, warn_of_fallback
-from .matching import auction, auction_kernel, may_split_mass
-from .native import backends
-from .search import nearest, nearest_kernel, nearest_of_selection
-
-__all__ = [
-    "auction",
-    "auction_kernel",
-    "backends",
-    "find_obstacle",
-    "has_backend",
-    "may_split_mass",
-    "mean_cost",
-    "mean_cost_gradient",
-    "nearest",
-    "nearest_kernel",
-    "nearest_of_selection",
-    "to_backend",
-    "warn_of_fallback",
-]
+from .costs import mean_cost, mean_cost_gradient, partner_costs
+from .fallback import find_obstacle, to_backend, warn_of_fallback
+from .matching import auction, may_split_mass
+from .modes import are_ordinary, is_eager
+from .native import Cost, Verdict, backends
+from .search import Partners, SearchOptions, nearest, nearest_of_selection

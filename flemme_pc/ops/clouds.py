@@ -1,11 +1,13 @@
-"""Checks the arguments that every point-cloud function takes, from their metadata."""
+"""Batches of clouds as the operations take them, and the checks that their metadata allows."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from flemme_pc.ops.lengths import Lengths, as_lengths
+from flemme_pc.ops.lengths import Lengths, as_lengths, check_length_values
 
 # Native code counts points and coordinates in 32 bits.
 MAX_POINTS = 2**29
@@ -19,14 +21,51 @@ class Pairs(NamedTuple):
 
     x: Tensor
     y: Tensor
-    x_lengths: Tensor | None
-    y_lengths: Tensor | None
+    x_lengths: Tensor | None = None
+    y_lengths: Tensor | None = None
 
-    def detached(self) -> "Pairs":
-        return Pairs(self.x.detach(), self.y.detach(), self.x_lengths, self.y_lengths)
+    def check_values(self) -> None:
+        check_length_values("x_lengths", self.x_lengths, self.x)
+        check_length_values("y_lengths", self.y_lengths, self.y)
+
+    def sizes(self) -> tuple[Tensor | int, Tensor | int]:
+        """How many points count in each x, and in each y."""
+        n = self.x.shape[1] if self.x_lengths is None else self.x_lengths
+        return n, self.y.shape[1] if self.y_lengths is None else self.y_lengths
+
+    def needs_gradient(self) -> bool:
+        return torch.is_grad_enabled() and (self.x.requires_grad or self.y.requires_grad)
 
 
-def as_pairs(x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Pairs:
+class Stack(NamedTuple):
+    """(K, N, D) clouds, with their (K,) lengths if any is padded."""
+
+    points: Tensor
+    lengths: Tensor | None
+
+    @staticmethod
+    def of(clouds: list[Tensor]) -> "Stack":
+        points, sizes = pad_sequence(clouds, batch_first=True), [len(cloud) for cloud in clouds]
+        return Stack(points, torch.tensor(sizes, device=points.device) if min(sizes) < max(sizes) else None)
+
+    def against(self, other: "Stack") -> Pairs:
+        return Pairs(self.points, other.points, self.lengths, other.lengths)
+
+
+class Selection(NamedTuple):
+    """Pairs that share clouds: sample k is `x[x_selection[k]]` against `y[y_selection[k]]`."""
+
+    x_selection: Tensor
+    y_selection: Tensor
+
+    def copy_from(self, pairs: Pairs) -> Pairs:
+        """With a copy of both clouds for each sample."""
+        x_lengths = None if pairs.x_lengths is None else pairs.x_lengths[self.x_selection]
+        y_lengths = None if pairs.y_lengths is None else pairs.y_lengths[self.y_selection]
+        return Pairs(pairs.x[self.x_selection], pairs.y[self.y_selection], x_lengths, y_lengths)
+
+
+def as_pairs(x: Tensor, y: Tensor, x_lengths: Lengths = None, y_lengths: Lengths = None) -> Pairs:
     """Validates two clouds, or two batches of them, and gives them a batch axis."""
     x_shape, y_shape = _checked_shape("x", x), _checked_shape("y", y)
     if (
@@ -45,9 +84,12 @@ def as_pairs(x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Pa
         x, y = x.to(dtype), y.to(dtype)
     if len(x_shape) == 2:
         x, y = x.unsqueeze(0), y.unsqueeze(0)
-    if x_lengths is None and y_lengths is None:
-        return Pairs(x, y, None, None)
     return Pairs(x, y, as_lengths("x_lengths", x_lengths, x), as_lengths("y_lengths", y_lengths, y))
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], named: Any) -> Any:
+    """A named tuple like `named`, with the function applied to each of its tensors."""
+    return type(named)(*[None if tensor is None else function(tensor) for tensor in named])
 
 
 def unbatch_like(cloud: Tensor, result: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flemme_pc.ops import native
-from flemme_pc.ops.clouds import Pairs
+from flemme_pc.ops.clouds import map_tensors
 from flemme_pc.ops.notices import warn_once
 
 
@@ -56,16 +56,10 @@ def to_backend(tensor: Tensor) -> Tensor:
     return tensor.cpu()
 
 
-def through_cpu(kernel: Callable[..., tuple[Tensor, ...]], pairs: Pairs, *options: Any) -> tuple[Tensor, ...]:
-    on_cpu = (None if tensor is None else tensor.cpu() for tensor in pairs)
-    return tuple(output.to(pairs.x.device) for output in kernel(*on_cpu, *options))
-
-
-def fall_back(kernel: Callable[..., tuple[Tensor, ...]], pairs: Pairs, *options: Any) -> tuple[Tensor, ...]:
-    """Runs a kernel on the CPU, with a warning, for clouds on a device where ours cannot run."""
-    refuse_capture(pairs.x, f"flemme_pc has to compute on the CPU. {find_obstacle(pairs.x.device)}")
-    warn_of_fallback(pairs.x.device)
-    return through_cpu(kernel, pairs, *options)
+def through_cpu(kernel: Callable[[Any, Any], Any], inputs: Any, options: Any) -> Any:
+    """Runs a kernel on copies of its inputs on the CPU."""
+    outputs = kernel(map_tensors(Tensor.cpu, inputs), options)
+    return map_tensors(lambda output: output.to(inputs[0].device), outputs)
 
 
 def refuse_capture(tensor: Tensor, reason: str) -> None:

@@ -34,8 +34,8 @@ def as_lengths(name: str, given: Lengths, cloud: Tensor) -> Tensor | None:
 
 
 def check_length_values(name: str, lengths: Tensor | None, cloud: Tensor) -> None:
-    """Reads the lengths, so it is only for those on the CPU."""
-    if lengths is None:
+    """Lengths on a GPU are not read, since that would wait for it. A bad one there makes its sample NaN."""
+    if lengths is None or not lengths.is_cpu:
         return
     for sample, length in enumerate(lengths.tolist()):
         if not 1 <= length <= cloud.shape[1]:
@@ -46,13 +46,9 @@ def _upload(cloud: Tensor, lengths: Tensor, name: str) -> Tensor:
     check_length_values(name, lengths, cloud)
     lengths = lengths.contiguous()
     if cloud.is_cuda and not torch.cuda.is_current_stream_capturing():
-        # A blocking copy would wait for the stream. The clone is ours, so nobody edits it meanwhile.
+        # A blocking copy would wait for the stream. This one reads a clone, which the caller cannot change.
         return lengths.clone().pin_memory().to(cloud.device, non_blocking=True)
     return lengths.to(cloud.device)
-
-
-def _upload_output(cloud: Tensor, lengths: Tensor, name: str) -> Tensor:
-    return cloud.new_empty(lengths.shape, dtype=lengths.dtype)
 
 
 def _upload_under_vmap(
@@ -69,5 +65,7 @@ torch.library.define(
     _UPLOAD, "(Tensor cloud, Tensor lengths, str name) -> Tensor", tags=[torch.Tag.cudagraph_unsafe]
 )
 torch.library.register_kernel(_UPLOAD, None, _upload)
-torch.library.register_fake(_UPLOAD, _upload_output)
+torch.library.register_fake(
+    _UPLOAD, lambda cloud, lengths, name: cloud.new_empty(lengths.shape, dtype=torch.int64)
+)
 torch.library.register_vmap(_UPLOAD, _upload_under_vmap)

@@ -7,7 +7,7 @@ from threading import Lock
 import torch
 from torch import Tensor
 
-UNFINISHED, CONVERGED = 0, 1  # `Verdict` in csrc/auction/contract.h
+from flemme_pc.ops.native import Verdict
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -47,5 +47,5 @@ def warn_if_unfinished(verdict: Tensor, rtol: float, eps: float, iters: int | No
 
 
 def _read(verdict: Tensor, message: str) -> None:
-    if UNFINISHED in verdict.tolist():
+    if Verdict.UNFINISHED in verdict.tolist():
         warn_once(message, ConvergenceWarning)

@@ -1,60 +1,58 @@
 """The neighbour search of csrc/nearest."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from torch import Tensor
 
-from flemme_pc.ops import fallback, native
-from flemme_pc.ops.clouds import Pairs
+from flemme_pc.ops import native
+from flemme_pc.ops.clouds import Pairs, Selection
 from flemme_pc.ops.operators import define
 
 
-def _nearest_outputs(
-    x: Tensor, y: Tensor, x_lengths: Any, y_lengths: Any, manhattan: bool, x_to_y: bool, y_to_x: bool
-) -> tuple[Tensor, ...]:
-    n, m = x.shape[1] if x_to_y else 0, y.shape[1] if y_to_x else 0
-    return native.new_index(x, x.shape[0], n), native.new_index(x, x.shape[0], m)
+class SearchOptions(NamedTuple):
+    manhattan: bool
+    x_to_y: bool
+    y_to_x: bool
 
 
-def nearest_kernel(
-    x: Tensor,
-    y: Tensor,
-    x_lengths: Tensor | None,
-    y_lengths: Tensor | None,
-    manhattan: bool,
-    x_to_y: bool,
-    y_to_x: bool,
-) -> tuple[Tensor, ...]:
-    """(B, N) and (B, M) indices; (B, 0) for a direction that is not wanted."""
-    pairs = Pairs(x, y, x_lengths, y_lengths)
-    if not fallback.has_backend(x):
-        return fallback.fall_back(nearest_kernel, pairs, manhattan, x_to_y, y_to_x)
-    native.check_lengths(pairs)
-    indices = _nearest_outputs(*pairs, manhattan, x_to_y, y_to_x)
-    native.call(native.backend_of(x).nearest, pairs, manhattan, native.addresses(indices))
-    return indices
+class Partners(NamedTuple):
+    """The (B, N) index into y for each point of x, and the (B, M) reverse. None leaves a direction out."""
+
+    to_y: Tensor | None
+    to_x: Tensor | None
+
+    def given(self) -> list[Tensor]:
+        return [index for index in self if index is not None]
 
 
-def nearest_of_selection(
-    pairs: Pairs, selection: Sequence[Tensor], manhattan: bool, cost: int
-) -> list[tuple[Tensor, Tensor]]:
-    """Each point's cost and partner, for x and for y, in the samples that `selection` names.
-
-    Each cloud is sorted once. No operator, and no checks: only for plain tensors, and selections in range.
-    """
-    backend, shapes = native.backend_of(pairs.x), [(len(selection[0]), cloud.shape[1]) for cloud in pairs[:2]]
-    indices = [native.new_index(pairs.x, *shape) for shape in shapes]
-    terms, means = [pairs.x.new_empty(shape) for shape in shapes], pairs.x.new_empty(len(selection[0]))
-    native.call(backend.nearest, pairs, manhattan, native.addresses(indices), selection=selection)
-    outputs = native.addresses(indices), native.address(means), native.addresses(terms)
-    native.call(backend.mean_cost, pairs, cost, *outputs, selection=selection)
-    return list(zip(terms, indices, strict=True))
+def nearest(pairs: Pairs, options: SearchOptions) -> Partners:
+    found = _operation(pairs, options)
+    return Partners(found.to_y if options.x_to_y else None, found.to_x if options.y_to_x else None)
 
 
-nearest = define(
-    "nearest",
+def nearest_of_selection(pairs: Pairs, manhattan: bool, selection: Selection) -> Partners:
+    """Both directions, sorting each cloud once. It has no operator, so the tensors must be ordinary."""
+    options = SearchOptions(manhattan, x_to_y=True, y_to_x=True)
+    return _kernel(pairs, options, len(selection.x_selection), **selection._asdict())
+
+
+def _allocate(pairs: Pairs, options: SearchOptions, batch: int | None = None) -> Partners:
+    """An operator cannot return None, so a direction that is not wanted has no columns."""
+    n, m = pairs.x.shape[1] if options.x_to_y else 0, pairs.y.shape[1] if options.y_to_x else 0
+    batch = pairs.x.shape[0] if batch is None else batch
+    return Partners(native.new_index(pairs.x, batch, n), native.new_index(pairs.x, batch, m))
+
+
+def _kernel(pairs: Pairs, options: SearchOptions, batch: int | None = None, **selection: Tensor) -> Partners:
+    found, backend = _allocate(pairs, options, batch), native.backend_of(pairs.x)
+    native.call(backend.nearest, options, **pairs._asdict(), **found._asdict(), **selection)
+    return found
+
+
+_operation = define(
+    "nearest(Tensor x, Tensor y, Tensor? x_lengths, Tensor? y_lengths, "
     "bool manhattan, bool x_to_y, bool y_to_x) -> (Tensor, Tensor)",
-    nearest_kernel,
-    _nearest_outputs,
+    (Pairs, SearchOptions, Partners),
+    _kernel,
+    _allocate,
 )

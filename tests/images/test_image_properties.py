@@ -31,7 +31,6 @@ def random(request, monkeypatch):
     if request.param % 2:
         monkeypatch.setattr(layout, "BLOCK", 50)
         monkeypatch.setattr(metrics.images.label_maps, "BLOCK", 50)
-        monkeypatch.setattr(metrics.images.intensity, "BLOCK", 50)
         monkeypatch.setattr(metrics.images.intensity, "_TILE", 50)
         monkeypatch.setattr(metrics.images.components, "_RUNS_PER_STEP", 7)
         monkeypatch.setattr(metrics.images.contingency, "_FEW_KEYS", 4)

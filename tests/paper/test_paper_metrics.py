@@ -67,8 +67,8 @@ def test_equal_to_scipy(sizes, device):
 
 
 def test_an_evaluator_searches_once_for_all(monkeypatch):
-    searches, search = [], ops.nearest_kernel
-    monkeypatch.setattr(ops, "nearest_kernel", lambda *given: searches.append(given) or search(*given))
+    searches, search = [], ops.nearest
+    monkeypatch.setattr(ops, "nearest", lambda *given: searches.append(given) or search(*given))
     x, y = near_clouds(900, 800)
     expected = reference_scores(x, y) | {"CD_2": KDTree(x).query(y)[0].mean()}
     evaluator = Evaluator([*list(expected)[:-1], {"name": "CD", "direction": "y_to_x"}], "pcd")

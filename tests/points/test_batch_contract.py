@@ -161,7 +161,7 @@ def test_a_non_finite_sample_has_no_plan(backend, n, m):
 @pytest.mark.parametrize("length", [0, -1, 21, 2**32 + 5])
 def test_an_invalid_length_that_nobody_read_gives_nan(backend, monkeypatch, function, name, length):
     """Lengths on a GPU are never read by the host. Here those on the CPU are not either."""
-    monkeypatch.setattr(ops.native, "check_length_values", lambda *arguments: None)
+    monkeypatch.setattr(ops.clouds, "check_length_values", lambda *arguments: None)
     x, y = random_pair(20, batch=3, device=backend)
     lengths = torch.tensor([20, 20, 9], device=backend)
     expected = summed_gradients(function, x, y, **{name: lengths})

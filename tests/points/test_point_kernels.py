@@ -60,7 +60,7 @@ def test_contiguous_inputs_need_not_be_aligned(gpu, without_race_checks, request
 @SIZES
 def test_invalid_lengths_on_the_device_give_nan(gpu, request, monkeypatch, function, n):
     # The emulator's tensors are on the CPU, where Python would refuse these lengths.
-    monkeypatch.setattr(ops.native, "check_lengths", lambda pairs: None)
+    monkeypatch.setattr(ops.clouds.Pairs, "check_values", lambda pairs: None)
     x, y = clouds(request, n, gpu)
     lengths = torch.tensor([0, n, n + 1], device=gpu)
     value, *gradients = value_and_gradients(function, x, y, x_lengths=lengths)

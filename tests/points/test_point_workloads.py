@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from point_oracles import ROUNDING, array, check_emd, exact_emd, is_emulated, scipy_chamfer, tensors
 
 from flemme_pc import chamfer_distance, match
+from flemme_pc.distances import emd
 from flemme_pc.metrics import EMD
 
 DATA = os.environ.get("FLEMME_PC_DATA")
@@ -83,7 +84,7 @@ def test_the_emd_metric_is_exact(device, request, name, n, m):
 
 def test_the_emd_metric_of_a_shuffle_that_lost_one_point(monkeypatch):
     """The metric has no budget. With one, a run that would never end fails instead."""
-    monkeypatch.setattr(EMD, "_OPTIONS", EMD._OPTIONS._replace(iters=500))
+    monkeypatch.setattr(emd, "EXACT", emd.EXACT._replace(iters=500))
     x, y = tensors(workloads.pair("shuffle", 2000, 1999, seed=0), "cpu")
     matching = match(x, y)
     assert matching.lower_bound <= EMD()(x, y) <= matching.cost

@@ -5,7 +5,8 @@ import pytest
 from set_oracles import clouds_of, on, scores_of, true_matrix, true_scores
 
 from flemme_pc import pairwise, shapes
-from flemme_pc.metrics import EMD, generation_scores
+from flemme_pc.distances import emd
+from flemme_pc.metrics import generation_scores
 from flemme_pc.metrics.sets.clouds import CloudSet
 from flemme_pc.metrics.sets.slices import emd_lower_bounds
 
@@ -84,9 +85,9 @@ def test_the_lower_bound_of_a_translation_is_its_length():
 
 def count_auctions(monkeypatch):
     """How many pairs are solved from now on, by tolerance."""
-    solved, solve = Counter(), EMD.solve
+    solved, certify = Counter(), emd.certify
     monkeypatch.setattr(
-        EMD, "solve", lambda m, pairs: solved.update({m.rtol: len(pairs.x)}) or solve(m, pairs)
+        emd, "certify", lambda pairs, rtol: solved.update({rtol: len(pairs.x)}) or certify(pairs, rtol)
     )
     return solved
 

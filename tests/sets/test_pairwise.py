@@ -7,7 +7,7 @@ import torch
 from set_oracles import clouds_of, on, true_matrix
 
 from flemme_pc import chamfer_distance, earth_movers_distance, ops, pairwise
-from flemme_pc.metrics import EMD
+from flemme_pc.distances import emd
 from flemme_pc.metrics.sets import work
 
 DISTANCES = [
@@ -68,7 +68,7 @@ def test_each_pair_is_searched_once_with_no_copies_and_little_padding(monkeypatc
     calls, search = [], ops.nearest_of_selection
     monkeypatch.setattr(ops, "nearest_of_selection", lambda *given: calls.append(given) or search(*given))
     pairwise(clouds_of([10] * 9 + [1000], seed=0))
-    batches = [(len(selection[0]), pairs.x.shape[:2], pairs.y.shape[:2]) for pairs, selection, *_ in calls]
+    batches = [(len(selection[0]), pairs.x.shape[:2], pairs.y.shape[:2]) for pairs, _, selection in calls]
     assert batches == [(45, (9, 10), (9, 10)), (9, (9, 10), (1, 1000)), (1, (1, 1000), (1, 1000))]
 
 
@@ -80,7 +80,7 @@ def test_a_loose_emd_lies_within_its_tolerance(device):
 
 
 def test_an_uncertified_emd_is_refused(monkeypatch):
-    monkeypatch.setattr(EMD, "_OPTIONS", EMD._OPTIONS._replace(iters=1))
+    monkeypatch.setattr(emd, "EXACT", emd.EXACT._replace(iters=1))
     with pytest.raises(ArithmeticError, match="could only be placed within"):
         pairwise(clouds_of([200] * 2, seed=0), distance="EMD")
 

@@ -10,7 +10,8 @@ from set_oracles import clouds_of, on
 from torch import distributed
 
 from flemme_pc import pairwise
-from flemme_pc.metrics import EMD, generation_scores
+from flemme_pc.distances import emd
+from flemme_pc.metrics import generation_scores
 
 PATIENCE = 120  # seconds before a rank counts as hung
 
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.skipif(not distributed.is_available(), reason="torch la
 def results(device, group=None):
     """Matrices and scores, and how many auctions this process ran for them."""
     xs, ys = on(device, clouds_of([64] * 9 + [20, 50], seed=1)), on(device, clouds_of([64] * 8, seed=2))
-    with mock.patch.object(EMD, "solve", autospec=True, side_effect=EMD.solve) as solve:
+    with mock.patch.object(emd, "certify", wraps=emd.certify) as solve:
         values = [
             (
                 pairwise(xs, ys, distance=name, group=group).tolist(),
@@ -30,7 +31,7 @@ def results(device, group=None):
             )
             for name in ("CD-L2", "EMD")
         ]
-    return values, sum(len(call.args[1].x) for call in solve.call_args_list)
+    return values, sum(len(call.args[0].x) for call in solve.call_args_list)
 
 
 @mock.patch("flemme_pc.metrics.sets.work._PAIRS_PER_PLAN", 25)

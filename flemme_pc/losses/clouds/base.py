@@ -1,6 +1,7 @@
 """What the losses between two clouds share."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 from torch import Tensor
 
@@ -12,8 +13,8 @@ class CloudLoss(Loss, ABC):
     """Base of the losses between two clouds, which take lengths at the call."""
 
     @abstractmethod
-    def per_sample(self, x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Tensor:
-        """(B,) values, or a scalar for a single pair."""
+    def per_sample(self, x: Tensor, y: Tensor, **lengths: Any) -> Tensor:
+        """(B,) values, or a scalar for a single pair. `lengths` are the keyword arguments of `forward`."""
 
     def forward(
         self,
@@ -24,4 +25,4 @@ class CloudLoss(Loss, ABC):
         x_lengths: Lengths = None,
         y_lengths: Lengths = None,
     ) -> Tensor:
-        return self.reduce(self.per_sample(x, y, x_lengths, y_lengths), sample_weight)
+        return self.reduce(self.per_sample(x, y, x_lengths=x_lengths, y_lengths=y_lengths), sample_weight)

@@ -1,10 +1,11 @@
 """The Chamfer distance and its density-aware form as losses."""
 
+from typing import Any
+
 from torch import Tensor
 
 from flemme_pc.distances import chamfer, density_aware
 from flemme_pc.losses.clouds.base import CloudLoss
-from flemme_pc.ops.lengths import Lengths
 
 
 class ChamferLoss(CloudLoss):
@@ -23,15 +24,9 @@ class ChamferLoss(CloudLoss):
         chamfer.check_options(squared, norm, direction)
         self.squared, self.norm, self.direction = squared, norm, direction
 
-    def per_sample(self, x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Tensor:
+    def per_sample(self, x: Tensor, y: Tensor, **lengths: Any) -> Tensor:
         return chamfer.chamfer_distance(
-            x,
-            y,
-            squared=self.squared,
-            norm=self.norm,
-            direction=self.direction,
-            x_lengths=x_lengths,
-            y_lengths=y_lengths,
+            x, y, squared=self.squared, norm=self.norm, direction=self.direction, **lengths
         )
 
 
@@ -53,6 +48,6 @@ class DensityAwareChamferLoss(CloudLoss):
         density_aware.check_options(alpha, n_lambda)
         self.alpha, self.n_lambda = alpha, n_lambda
 
-    def per_sample(self, x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Tensor:
-        neighbors = chamfer.nearest_both_ways(x, y, x_lengths=x_lengths, y_lengths=y_lengths)
+    def per_sample(self, x: Tensor, y: Tensor, **lengths: Any) -> Tensor:
+        neighbors = chamfer.nearest_both_ways(x, y, **lengths)
         return density_aware.density_aware_distance(*neighbors, self.alpha, self.n_lambda)

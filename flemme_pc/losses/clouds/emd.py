@@ -1,10 +1,11 @@
 """The earth mover's distance as a loss."""
 
+from typing import Any
+
 from torch import Tensor
 
 from flemme_pc.distances import emd
 from flemme_pc.losses.clouds.base import CloudLoss
-from flemme_pc.ops.lengths import Lengths
 
 
 class EMDLoss(CloudLoss):
@@ -26,16 +27,11 @@ class EMDLoss(CloudLoss):
         squared: bool = False,
     ) -> None:
         super().__init__(reduction)
-        self.squared, self.rtol, _, self.eps, self.iters = emd.checked_options(squared, rtol, eps, iters)
+        checked = emd.checked_options(squared=squared, rtol=rtol, eps=eps, iters=iters)
+        self.squared, self.rtol = checked.squared, checked.rtol
+        self.eps, self.iters = checked.eps, checked.iters
 
-    def per_sample(self, x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths) -> Tensor:
+    def per_sample(self, x: Tensor, y: Tensor, **lengths: Any) -> Tensor:
         return emd.earth_movers_distance(
-            x,
-            y,
-            squared=self.squared,
-            rtol=self.rtol,
-            eps=self.eps,
-            iters=self.iters,
-            x_lengths=x_lengths,
-            y_lengths=y_lengths,
+            x, y, squared=self.squared, rtol=self.rtol, eps=self.eps, iters=self.iters, **lengths
         )

@@ -23,7 +23,7 @@ def _activate(x: Tensor, keep: Tensor | None, softmax: bool, axis: int) -> Tenso
 
 
 class _FusedSums(torch.autograd.Function):
-    """Σpy and Σp of each channel, from logits. It fills two arrays of their size, and autograd four.
+    """Σpy and Σp per channel, from logits. It allocates two arrays like x, where autograd needs four.
 
     Under a softmax, the mask must be the same in every channel.
     """

@@ -40,7 +40,7 @@ class TorchLoss(Loss):
         self, x: Tensor, y: Tensor, sample_weight: Tensor | None = None, mask: Tensor | None = None
     ) -> Tensor:
         loss = self.torch_loss
-        # Tuples here and below: torch 2.9 cannot compile a union of types.
+        # `isinstance` gets tuples here and below, since torch 2.9 cannot compile a union of types.
         over_classes = isinstance(loss, (nn.CrossEntropyLoss, nn.NLLLoss))
         y = inputs.read_target(x, y, self.channel_dim, indices=over_classes)
         x, keep = inputs.widen(x), masked.read_mask(mask, x, self.channel_dim)
@@ -49,7 +49,7 @@ class TorchLoss(Loss):
             return self.reduce(class_entropy(loss, x, y, keep, axis), sample_weight)
         x, y = _operands(loss, x, y, keep)
         if type(loss) is nn.MSELoss and self.reduction == "mean" and sample_weight is None and keep is None:
-            # The same number, and so cheap that the steps per sample would add a tenth to its time.
+            # The mean of all elements is the same number, and going sample by sample takes a tenth longer.
             return nn.functional.mse_loss(x, y)
         return self.reduce(masked.sample_mean(_elementwise(loss, x, y), keep), sample_weight)
 
@@ -74,7 +74,7 @@ def _elementwise(loss: Any, x: Tensor, y: Tensor) -> Tensor:
     if isinstance(loss, nn.BCELoss):
         return binary_entropy(loss, x, y)
     if not (x.requires_grad or y.requires_grad) and inputs.can_read(x):
-        # With no gradient to serve, working in place saves passes that pay for the checks.
+        # Without gradients the steps can work in place, which saves passes over the image.
         if type(loss) is nn.L1Loss:
             return (x - y).abs_()
         if type(loss) is nn.BCEWithLogitsLoss and loss.weight is None and loss.pos_weight is None:

@@ -29,7 +29,7 @@ def binary_entropy(loss: nn.BCELoss, x: Tensor, y: Tensor) -> Tensor:
         return _BinaryEntropy.apply(x, y)
     with torch.autocast("cuda", enabled=False):  # which would refuse this loss
         values = loss(x.nan_to_num(), y.nan_to_num())
-    # 0, or NaN in both the value and the gradient.
+    # This term is 0, unless x or y is NaN: then it makes both the value and the gradient NaN.
     return values + (x + y).detach() * 0 * x
 
 
@@ -56,7 +56,7 @@ def class_entropy(
         y = inputs.class_indices(y, classes)
     x = masked.tame_outside(keep, x)
     if type(loss) is nn.CrossEntropyLoss and loss.weight is None and not loss.label_smoothing:
-        # torch's own is a third slower without its reduction.
+        # nn.CrossEntropyLoss is a third slower than this with reduction="none".
         log_p = x.log_softmax(axis)
         if soft:
             return masked.sample_mean(log_p * y, keep) * -classes

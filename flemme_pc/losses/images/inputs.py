@@ -5,26 +5,21 @@ import math
 import torch
 from torch import Tensor
 
-from flemme_pc.distances.costs import is_plain
+from flemme_pc import ops
 from flemme_pc.images.layout import in_memory_order
 
 # Resampled or half-precision targets overshoot [0, 1] by this much; 0/255 masks and logits by far more.
 _SLACK = 0.01
-_ONE_AS_BITS = 0x3F800000  # 1.0 in float32
 
 
 def can_read(values: Tensor) -> bool:
     """Whether looking at the values neither stalls a GPU nor breaks a trace."""
-    return (
-        values.is_cpu
-        and not torch.compiler.is_compiling()
-        and not torch._C._are_functorch_transforms_active()
-    )
+    return values.is_cpu and ops.is_eager()
 
 
 def can_fuse(x: Tensor, constant: Tensor) -> bool:
     """Whether a hand-written backward pass for x alone may stand in for torch's, as it does on the CPU."""
-    return x.is_cpu and not constant.requires_grad and is_plain(x, constant)
+    return x.is_cpu and not constant.requires_grad and ops.are_ordinary(x, constant)
 
 
 def check_batch(x: Tensor, y: Tensor) -> None:
@@ -92,10 +87,8 @@ def probabilities(values: Tensor, name: str, advice: str, *, clip: bool = False)
         return values.float()
     values = widen(values)
     if can_read(values):
-        # Non-negative floats sort like their bits, which scan twice as fast.
-        as_bits = values.dtype == torch.float32
-        low, high = _bounds(values.detach().view(torch.int32) if as_bits else values.detach())
-        if low >= 0 and high <= (_ONE_AS_BITS if as_bits else 1):
+        low, high = _bounds(values.detach())
+        if low >= 0 and high <= 1:
             return values
         low, high = _bounds(values.detach().nan_to_num(0.0, math.inf, -math.inf))
         if low < -_SLACK or high > 1 + _SLACK:

@@ -15,9 +15,8 @@ def _mean_and_logvar(gaussian: Any, name: str) -> tuple[Tensor, Tensor]:
     if isinstance(gaussian, Normal):
         return inputs.widen(gaussian.loc), 2 * inputs.widen(gaussian.scale).log()
     parts = (gaussian.mean, gaussian.logvar) if hasattr(gaussian, "logvar") else gaussian
-    if not (
-        isinstance(parts, (tuple, list)) and len(parts) == 2 and all(isinstance(p, Tensor) for p in parts)
-    ):
+    is_pair = isinstance(parts, (tuple, list)) and len(parts) == 2
+    if not (is_pair and all(isinstance(part, Tensor) for part in parts)):
         raise TypeError(
             f"{name} must be a Normal, a (mean, logvar) pair of tensors or an object with those attributes, "
             f"got {type(gaussian).__name__}"
@@ -61,9 +60,8 @@ class KLLoss(Loss):
                 raise ValueError(
                     f"y must broadcast to the shape of x, {tuple(offset.shape)}, got {tuple(mean.shape)}"
                 )
-            offset = masked.zero_outside(keep, offset - mean) * torch.exp(
-                -0.5 * masked.zero_outside(keep, logvar)
-            )
+            inverse_scale = torch.exp(-0.5 * masked.zero_outside(keep, logvar))
+            offset = masked.zero_outside(keep, offset - mean) * inverse_scale
             log_ratio = log_ratio - logvar
         offset, log_ratio = masked.zero_outside(keep, offset), masked.zero_outside(keep, log_ratio)
         # expm1 keeps the digits of a divergence near 0.

@@ -50,7 +50,7 @@ def zero_outside(keep: Tensor | None, values: Tensor) -> Tensor:
 
 
 def tame_outside(keep: Tensor | None, values: Tensor) -> Tensor:
-    """`zero_outside` for a loss that takes any number and is masked later. Moderate values can stay."""
+    """`zero_outside`, but only if some value is huge or NaN, for a loss whose result is masked anyway."""
     if keep is not None and can_read(values) and torch.linalg.vector_norm(values.detach()).isfinite():
         return values
     return zero_outside(keep, values)
@@ -59,7 +59,7 @@ def tame_outside(keep: Tensor | None, values: Tensor) -> Tensor:
 def sample_mean(values: Tensor, keep: Tensor | None = None) -> Tensor:
     """(B,) means over the kept elements of (B, ...) values; 0 where none is kept."""
     axes, count = range(1, values.ndim), kept_count(values.shape, keep)
-    if keep is not None:  # select among as few numbers as possible
+    if keep is not None:  # Summing along the axes that the mask repeats leaves fewer values to mask.
         values = zero_outside(keep, sum_over(values, [axis for axis in axes if keep.shape[axis] == 1]))
     # Summing first keeps the gradient a broadcast view, where a mean would write it out in full.
     return (values.sum(tuple(axes)) if axes else values) / count

@@ -22,7 +22,7 @@ def _totals(x: Tensor, y: Tensor, inside: Tensor | None, data_range: float) -> T
 
 
 class _GradientAtOnce(torch.autograd.Function):
-    """Differentiates a slice while it is in the cache, and keeps one array of it where autograd keeps 18."""
+    """Takes a slice's gradient at once, while it is in the cache. That keeps one array instead of 18."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, totals_of: Callable[[Tensor], Tensor]) -> Tensor:

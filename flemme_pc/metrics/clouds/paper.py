@@ -1,17 +1,70 @@
-"""What completion and reconstruction papers report, all read from one neighbour search.
-
-a is the distance from each predicted point to the target, and b the reverse.
-"""
+"""The metrics that papers report. a is the distance from each x to its nearest y, and b the reverse."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from flemme_pc.common.options import check_positive
-from flemme_pc.distances import density_aware
+from flemme_pc.common.options import check_not_negative, check_positive
+from flemme_pc.distances import chamfer, costs, density_aware, emd
 from flemme_pc.distances.chamfer import Neighbors
-from flemme_pc.metrics.clouds.base import CD, EMD, CloudMetric, NeighborMetric, Size
+from flemme_pc.metrics.clouds.base import CloudBatch, CloudMetric, NeighborMetric, Size
+
+_NORMS = {"l2": 2, "l1": 1}
+
+
+class EMD(CloudMetric):
+    """The true earth mover's distance, certified to `rtol` of its value or 1e-12 of the pair's extent.
+
+    Example:
+        >>> EMD()([[0]], [[-1], [1]])
+        1.0
+    """
+
+    def __init__(self, rtol: float = emd.EXACT.rtol) -> None:
+        check_not_negative(rtol, "rtol")
+        self.rtol = float(rtol)
+
+    def measure(self, batch: CloudBatch) -> Tensor:
+        certificate = emd.certify(batch.pairs, self.rtol)
+        certificate.check()
+        return certificate.cost
+
+
+class CD(NeighborMetric):
+    """The unsquared Chamfer distance: (mean a + mean b) / 2.
+
+    Args:
+        metric: "l2" for the Euclidean norm, "l1" for the Manhattan norm.
+        direction: "bi", or "x_to_y" for mean a alone, or "y_to_x" for mean b.
+
+    Example:
+        >>> CD()([[0, 0]], [[0, 1], [0, 3]])
+        1.5
+    """
+
+    def __init__(self, metric: str = "l2", direction: str = "bi") -> None:
+        if not isinstance(metric, str) or metric not in _NORMS:
+            raise ValueError(f"metric must be 'l2' or 'l1', got {metric!r}")
+        chamfer.check_options(False, _NORMS[metric], direction)
+        self.metric, self.direction = metric, direction
+
+    @property
+    def norm(self) -> int:  # type: ignore[override]
+        return _NORMS[self.metric]
+
+    @property
+    def is_symmetric(self) -> bool:  # type: ignore[override]
+        return self.direction == "bi"
+
+    def measure(self, batch: CloudBatch) -> Tensor:
+        """The mean in one native pass, without the distances that `formula` reads."""
+        partners = batch.partners(self.norm, self.direction)
+        return costs.mean_cost(batch.pairs, partners, chamfer.cost_for(self.norm, squared=False))
+
+    def formula(self, to_y: Neighbors, to_x: Neighbors, n: Size, m: Size) -> Tensor:
+        a, b = to_y.distance.sum(-1) / n, to_x.distance.sum(-1) / m
+        return (a + b) / 2 if self.direction == "bi" else a if self.direction == "x_to_y" else b
 
 
 class CDL1(CD):

@@ -8,7 +8,7 @@ from torch import Tensor
 from flemme_pc.metrics.base import Array, as_tensor
 from flemme_pc.metrics.images.label_maps import check_whole, computable
 
-_RUNS_PER_STEP = 1 << 15  # on the CPU, so that a value for each neighbour of each stays in the cache
+_RUNS_PER_STEP = 1 << 15  # The CPU takes this many runs at a time, so that their neighbours fit its cache.
 
 
 def connected_components(mask: Array) -> Tensor:
@@ -47,8 +47,12 @@ def label_each(masks: Tensor) -> Tensor:
     return labels[(slice(None), *[slice(1, None)] * (masks.ndim - 1))]
 
 
+def _take(values: Tensor, index: Tensor) -> Tensor:
+    return values.index_select(0, index.view(-1)).view(index.shape)
+
+
 def _touching_runs(edges: Tensor, segment: Tensor, strides: tuple[int, ...]) -> list[Tensor]:
-    """(rows, runs) pieces: in each neighbouring row, the first run that a run touches, or else itself.
+    """For each run, the first run that it touches in each neighbouring row, or else itself, in pieces.
 
     The first is enough: of two runs that touch, at least one is the other's first.
     """
@@ -56,9 +60,7 @@ def _touching_runs(edges: Tensor, segment: Tensor, strides: tuple[int, ...]) -> 
     offsets = edges.new_tensor([[step] for step in steps if step])
 
     def segment_at(positions: Tensor) -> Tensor:
-        return segment.index_select(0, positions.clamp_(0, segment.numel() - 1).view(-1)).view(
-            positions.shape
-        )
+        return _take(segment, positions.clamp_(0, segment.numel() - 1))
 
     def neighbours(starts: Tensor, ends: Tensor, own: Tensor) -> Tensor:
         ended_before = segment_at(starts + (offsets - 1)).bitwise_right_shift_(1)
@@ -72,20 +74,15 @@ def _touching_runs(edges: Tensor, segment: Tensor, strides: tuple[int, ...]) -> 
 
 def _find_roots(pieces: list[Tensor]) -> Tensor:
     """The lowest node of each node's component, in a graph given as (degree, nodes) pieces of neighbours."""
-
-    def roots_across(neighbours: Tensor) -> Tensor:
-        return roots.index_select(0, neighbours.view(-1)).view(neighbours.shape)
-
     lowest = torch.cat([neighbours.amin(0) for neighbours in pieces])
-    roots = _flatten_trees(
-        lowest.minimum(torch.arange(len(lowest), dtype=lowest.dtype, device=lowest.device))
-    )
+    nodes = torch.arange(len(lowest), dtype=lowest.dtype, device=lowest.device)
+    roots = _flatten_trees(lowest.minimum(nodes))
     if len(pieces) > 1:  # in a large noisy mask, this round spares most of the links listed below
-        lowest = torch.cat([roots_across(neighbours).amin(0) for neighbours in pieces])
+        lowest = torch.cat([_take(roots, neighbours).amin(0) for neighbours in pieces])
         roots = _flatten_trees(roots.scatter_reduce(0, roots.long(), lowest, "amin"))
     links = []
     for neighbours, own in zip(pieces, roots.split(pieces[0].shape[1]), strict=True):
-        across = roots_across(neighbours)
+        across = _take(roots, neighbours)
         side, node = (across != own).nonzero(as_tuple=True)
         links.append((own[node], across[side, node]))
     first, second = map(torch.cat, zip(*links, strict=True))

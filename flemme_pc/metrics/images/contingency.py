@@ -8,7 +8,7 @@ from torch import Tensor
 from flemme_pc.images.layout import blocks, in_memory_order
 from flemme_pc.metrics.images.label_maps import Labels
 
-_FEW_KEYS = 1024  # sorting these takes less than the calls that would avoid it
+_FEW_KEYS = 1024  # Up to this many keys, a sort is quicker than the calls that would avoid it.
 
 
 class Contingency(NamedTuple):

@@ -15,7 +15,7 @@ from flemme_pc.metrics.base import Array, Metric, Pair
 from flemme_pc.metrics.images.contingency import contingency
 from flemme_pc.metrics.images.label_maps import as_given, check_whole, read_labels
 
-# Pixels of a stack per matrix product: few enough that most masks miss them, and float32 counts exactly.
+# Stacks are multiplied in strips of this many pixels. Most masks miss a strip, and float32 counts it exactly.
 _STRIP = 8192
 _MOST_PAIRS = 1 << 28  # of masks in two stacks; their table then takes 2 GiB
 
@@ -167,9 +167,7 @@ class InstanceAP(Metric):
     ) -> None:
         if thresholds is None:
             thresholds = [step / 20 for step in range(10, 20)]
-        self._fractions = [
-            _exact(t) for t in (thresholds if isinstance(thresholds, Iterable) else [thresholds])
-        ]
+        self._fractions = list(map(_exact, thresholds if isinstance(thresholds, Iterable) else [thresholds]))
         if not self._fractions:
             raise ValueError("thresholds must not be empty")
         self.thresholds = [float(fraction) for fraction in self._fractions]
@@ -199,7 +197,7 @@ class InstanceAP(Metric):
         above = overlaps.above(self._fractions)
         rows = []
         for index, (threshold, tp) in enumerate(zip(self.thresholds, above.sum(1).tolist(), strict=True)):
-            # Of disjoint objects, only one can cover more than half of another: no choice to make.
+            # In a label map only one object can cover over half of another, so the pairs match as they are.
             if self.channel_dim is not None or threshold < 0.5:
                 tp = len(overlaps.matching(above[index]))
             fp, fn = overlaps.predicted - tp, overlaps.true - tp

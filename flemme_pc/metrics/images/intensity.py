@@ -1,91 +1,51 @@
 """Metrics of two images' intensities: MSE, PSNR and SSIM."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
 from flemme_pc.common.options import check_flag, check_positive, optional_channel_dim
-from flemme_pc.images.layout import BLOCK, blocks, channels_first, in_memory_order
+from flemme_pc.images.layout import blocks, channels_first, in_memory_order
 from flemme_pc.images.ssim import check_window_fits, ssim_map, window_width
-from flemme_pc.metrics.base import (
-    Array,
-    Metric,
-    Pair,
-    as_tensor,
-    check_same_shape,
-    on_one_device,
-    view_as_tensor,
-)
+from flemme_pc.metrics.base import Metric, Pair, check_same_shape
 
 _DTYPE_RANGES = {torch.bool: 1.0, torch.uint8: 255.0, torch.uint16: 65535.0}
 _TILE = 3 << 16  # SSIM halves an image until it has no more pixels than this
-_SMALL = 1 << 14  # the squares of this many bytes still add up within int32
+
+
+class UnknownRangeError(ValueError):
+    """The images do not tell their range of values, and no `data_range` was given."""
 
 
 def default_data_range(x: Tensor, y: Tensor) -> float:
     if x.dtype == y.dtype and y.dtype in _DTYPE_RANGES:
         return _DTYPE_RANGES[y.dtype]
     if not (x.is_floating_point() and y.is_floating_point()):
-        raise ValueError(f"data_range must be given for x of {x.dtype} and y of {y.dtype}")
+        raise UnknownRangeError(f"data_range must be given for x of {x.dtype} and y of {y.dtype}")
     low, high = in_memory_order(y)[0].aminmax()
     if low.item() < 0 or high.item() > 1:
-        raise ValueError(
+        raise UnknownRangeError(
             f"data_range must be given for a target outside [0, 1], got y from {low:g} to {high:g}"
         )
     return 1.0
 
 
-def _sum_of_squares(x: Tensor, y: Tensor, count: int) -> float:
-    """Σ(x − y)²."""
-    if count > BLOCK and x.is_cpu:
-        return sum(_sum_of_squares(first, second, len(first)) for first, second in blocks(x, y))
-    # On a small image the number of calls is what counts; on a large one, only sum keeps its digits.
-    small = count <= _SMALL
-    dtype, y_dtype = x.dtype, y.dtype
-    if dtype is y_dtype is torch.float32:
-        difference = x.sub(y).ravel() if small else x.sub(y)
-        total = (difference.dot(difference) if small else difference.square_().sum()).item()
-        if 1e-20 < total < math.inf:  # otherwise the squares may have left float32's range
-            return total
-    if small and dtype is y_dtype is torch.uint8 and x.is_cpu:
-        difference = x.int().sub_(y).ravel()
-    elif small and y_dtype is not torch.bool:
-        total = torch.dist(x.double(), y).item() ** 2
-        return total if dtype.is_floating_point or y_dtype.is_floating_point else round(total)
-    else:
-        difference = (x.double() - y.double()).ravel()
-    return difference.dot(difference).item()
+def _sum_of_squares(pair: Pair, dtype: torch.dtype) -> float:
+    return sum((x.to(dtype) - y.to(dtype)).square_().sum().item() for x, y in blocks(pair.x, pair.y))
 
 
-def mean_squared_error(x: Tensor, y: Tensor) -> float:
-    count = check_same_shape(x, y)
-    total = _sum_of_squares(x, y, count)
-    if not math.isfinite(total):
-        on_one_device(x, y, as_tensor)  # raises, naming the input that is not finite
+def _mean_squared_error(pair: Pair) -> float:
+    count = check_same_shape(pair.x, pair.y)
+    # Float32 is three times as fast, but serves only while the squares stay within its range.
+    total = _sum_of_squares(pair, torch.float32) if pair.x.dtype == pair.y.dtype == torch.float32 else 0.0
+    if not 1e-20 < total < math.inf and not math.isfinite(total := _sum_of_squares(pair, torch.float64)):
+        Pair(pair.x, pair.y)  # raises, naming the image that is not finite
     return total / count
 
 
-def _shared_error(pair: Pair) -> float:
-    return mean_squared_error(pair.x, pair.y)
-
-
-class _SquaredError(Metric):
-    def __call__(self, x: Array, y: Array) -> float:
-        # NaN and inf show in the error itself, which saves the two passes that a `Pair` makes.
-        x, y = on_one_device(x, y, view_as_tensor)
-        return self.from_error(mean_squared_error(x, y), x, y)
-
-    def score(self, pair: Pair) -> float:
-        return self.from_error(pair.shared(_shared_error), pair.x, pair.y)
-
-    @abstractmethod
-    def from_error(self, error: float, x: Tensor, y: Tensor) -> float: ...
-
-
-class MSE(_SquaredError):
+class MSE(Metric):
     """The mean squared difference. Integers never wrap.
 
     Example:
@@ -94,12 +54,13 @@ class MSE(_SquaredError):
     """
 
     higher_is_better = False
+    finds_non_finite = True
 
-    def from_error(self, error: float, x: Tensor, y: Tensor) -> float:
-        return error
+    def score(self, pair: Pair) -> float:
+        return pair.shared(_mean_squared_error)
 
 
-class PSNR(_SquaredError):
+class PSNR(Metric):
     """10 log₁₀(data_range² / MSE) in decibels; inf for equal images.
 
     Args:
@@ -108,18 +69,20 @@ class PSNR(_SquaredError):
     """
 
     higher_is_better = True
+    finds_non_finite = True
 
     def __init__(self, data_range: float | None = None) -> None:
         self.data_range = None if data_range is None else check_positive(data_range, "data_range")
 
-    def from_error(self, error: float, x: Tensor, y: Tensor) -> float:
-        peak = self.data_range or default_data_range(x, y)
+    def score(self, pair: Pair) -> float:
+        error = pair.shared(_mean_squared_error)
+        peak = self.data_range or default_data_range(pair.x, pair.y)
         return 20 * math.log10(peak) - 10 * math.log10(error) if error else math.inf
 
 
 def _tiles(x: Tensor, y: Tensor, axes: int, overlap: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Cut two images down to fit the cache, so that each window lies in exactly one piece."""
-    # Between channels a cut is free. Elsewhere it repeats `overlap` pixels, so the longest side goes first.
+    # A cut between channels repeats no pixels. Any other repeats `overlap`, so it crosses the longest side.
     has_channels = x.ndim > axes and len(x) > 1
     axis = 0 if has_channels else max(range(-axes, 0), key=x.size)
     shared = 0 if has_channels else overlap

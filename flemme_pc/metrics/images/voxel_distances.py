@@ -17,7 +17,7 @@ from flemme_pc.ops.clouds import MAX_POINTS
 Spacing = tuple[float, ...]
 BothWays = tuple[Distances, Distances]
 
-# A sweep settles every distance below _REACH + 1 pixels, which is nearly all of them for a fair prediction.
+# A sweep is a distance transform that reaches this many pixels, as far as most errors of a fair prediction.
 _REACH = 7
 _OUT_OF_REACH = (_REACH + 1) ** 2
 # A sweep takes about as long per this many pixels as the search takes per point.
@@ -44,7 +44,7 @@ def class_distances(
 
 
 def _worth_one_search(labels: Tensor, classes: int, spacing: Spacing) -> bool:
-    """Passes for each class pay only for a few, or where boundaries are so long that sweeps save much."""
+    """Whether one search of all classes beats a sweep for each: for many classes with short boundaries."""
     if classes <= 2 or labels.numel() <= _SMALL or len(set(spacing)) > 1:
         return classes > 2
     line = labels.view(-1)

@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from flemme_pc import ops
-from flemme_pc.distances.costs import is_plain
 from flemme_pc.metrics.base import Array, as_tensor, view_as_tensor
-from flemme_pc.ops.clouds import Pairs, check_size
+from flemme_pc.ops.clouds import Pairs, Selection, Stack, check_size, map_tensors
 
 Clouds = Array | Iterable[Array]
 
@@ -25,11 +23,8 @@ def list_clouds(clouds: Clouds, name: str, *, finite: bool, dims: int | None = N
         finite: refuse NaN and inf, and detach the clouds.
         dims: D; by default that of the first cloud.
     """
-    if (
-        isinstance(clouds, str | Mapping)
-        or not isinstance(clouds, Iterable)
-        or getattr(clouds, "ndim", 1) == 0
-    ):
+    is_scalar = getattr(clouds, "ndim", 1) == 0
+    if is_scalar or isinstance(clouds, str | Mapping) or not isinstance(clouds, Iterable):
         raise TypeError(f"{name} must be a (K, N, D) array or a list of clouds, got {type(clouds).__name__}")
     listed = []
     for number, given in enumerate(clouds):
@@ -46,41 +41,23 @@ def list_clouds(clouds: Clouds, name: str, *, finite: bool, dims: int | None = N
     return listed
 
 
-class Stack(NamedTuple):
-    """(K, N, D) clouds within a factor of two in size, with their (K,) lengths if any is padded."""
-
-    points: Tensor
-    lengths: Tensor | None
-
-    def take(self, rows: Tensor) -> "Stack":
-        return Stack(self.points[rows], None if self.lengths is None else self.lengths[rows])
-
-    def against(self, other: "Stack") -> Pairs:
-        return Pairs(self.points, other.points, self.lengths, other.lengths)
-
-
 class Batch(NamedTuple):
-    """Pair k is row `x_rows[k]` of `x` against row `y_rows[k]` of `y`. The rows are on the CPU."""
+    """Some pairs, as rows of two whole stacks. The rows are on the CPU."""
 
-    x: Stack
-    y: Stack
-    x_rows: Tensor
-    y_rows: Tensor
+    stacks: Pairs
+    rows: Selection
 
-    def copied(self) -> Pairs:
-        """With a copy of both clouds for each pair."""
-        return self.x.take(self.x_rows).against(self.y.take(self.y_rows))
-
-    def selected(self) -> tuple[Pairs, list[Tensor]]:
-        """The clouds in use, each once, and the selection that pairs them up."""
-        x_used, x_selection = self.x_rows.unique(return_inverse=True)
-        y_used, y_selection = self.y_rows.unique(return_inverse=True)
-        selection = [rows.to(self.x.points.device) for rows in (x_selection, y_selection)]
-        return self.x.take(x_used).against(self.y.take(y_used)), selection
+    def selected(self) -> tuple[Pairs, Selection]:
+        """Only the clouds in use, each once, and the selection that pairs them up."""
+        (x_used, x_rows), (y_used, y_rows) = (rows.unique(return_inverse=True) for rows in self.rows)
+        device = self.stacks.x.device
+        return Selection(x_used, y_used).copy_from(self.stacks), Selection(
+            x_rows.to(device), y_rows.to(device)
+        )
 
 
 class CloudSet:
-    """The clouds of the named sets, numbered through, in one native dtype on a device that has a back end.
+    """The clouds of the named sets, numbered consecutively, in one dtype on a device that has a back end.
 
     Attributes:
         counts: how many clouds each set gave.
@@ -106,13 +83,11 @@ class CloudSet:
         for number, cloud in enumerate(clouds):
             by_octave[(len(cloud) - 1).bit_length()].append(number)
         self._stack_of, self._row_of = torch.empty_like(self.sizes), torch.empty_like(self.sizes)
-        self.stacks: list[Stack] = []
+        self.stacks: list[Stack] = []  # each of clouds within a factor of two in size
         for _, members in sorted(by_octave.items()):
             self._stack_of[members], self._row_of[members] = len(self.stacks), torch.arange(len(members))
-            chosen = [clouds[member].to(self.home, self.dtype) for member in members]
-            points, lengths = ops.to_backend(pad_sequence(chosen, batch_first=True)), self.sizes[members]
-            is_padded = lengths.min() < points.shape[1]
-            self.stacks.append(Stack(points, lengths.to(points.device) if is_padded else None))
+            stack = Stack.of([clouds[member].to(self.home, self.dtype) for member in members])
+            self.stacks.append(map_tensors(ops.to_backend, stack))
         self.device = self.stacks[0].points.device
 
     def __len__(self) -> int:
@@ -126,16 +101,11 @@ class CloudSet:
     def needs_gradient(self) -> bool:
         return any(stack.points.requires_grad for stack in self.stacks)
 
-    @property
-    def is_plain(self) -> bool:
-        return all(is_plain(stack.points, stack.points) for stack in self.stacks)
-
     def first_copies(self) -> Tensor:
         """For each cloud, the number of the first that equals it bit for bit."""
         seen: dict[bytes, int] = {}
-        return torch.tensor(
-            [seen.setdefault(cloud.cpu().numpy().tobytes(), k) for k, cloud in enumerate(self)]
-        )
+        contents = (cloud.cpu().numpy().tobytes() for cloud in self)
+        return torch.tensor([seen.setdefault(each, number) for number, each in enumerate(contents)])
 
     def checksum(self) -> int:
         checksum = zlib.crc32(repr((self.counts, self.sizes.tolist())).encode())
@@ -152,7 +122,7 @@ class CloudSet:
             places = (kinds == kind).nonzero()[:, 0]
             x_rows, y_rows = self._row_of[i[places]], self._row_of[j[places]]
             size = max(points // (x.points.shape[1] + y.points.shape[1]), torch.get_num_threads())
-            # A square tile of the matrix has the most pairs for the fewest clouds to prepare.
+            # Each cloud of a batch is sorted once, and a square tile of the matrix needs the fewest clouds.
             side = math.isqrt(size)
             for chosen in (x_rows // side * len(self) + y_rows // side).argsort(stable=True).split(size):
-                yield places[chosen], Batch(x, y, x_rows[chosen], y_rows[chosen])
+                yield places[chosen], Batch(x.against(y), Selection(x_rows[chosen], y_rows[chosen]))

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, distributed
 
-from flemme_pc.metrics.clouds.base import EMD, NeighborMetric
+from flemme_pc.metrics.clouds.base import NeighborMetric
+from flemme_pc.metrics.clouds.paper import EMD
 from flemme_pc.metrics.sets.clouds import Clouds, CloudSet
-from flemme_pc.metrics.sets.contenders import contested_matrix
+from flemme_pc.metrics.sets.contenders import emd_upper_bounds
 from flemme_pc.metrics.sets.matrix import Distance, mirrored, named_distance
 from flemme_pc.metrics.sets.work import Work
 
@@ -72,7 +73,7 @@ def scores_by_distance(
                 scores[name] = GenerationScores(sign * mmd + 0.0, cov, nna)
         for name, metric in metrics.items():
             if isinstance(metric, EMD):
-                scores[name] = _scores(contested_matrix(work, metric), clouds.counts[0])
+                scores[name] = _scores(emd_upper_bounds(work, metric.rtol), clouds.counts[0])
     return {name: scores[name] for name in metrics}
 
 

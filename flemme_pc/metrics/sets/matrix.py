@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, distributed
 
 from flemme_pc.common.registry import build
-from flemme_pc.metrics.clouds.base import EMD, NeighborMetric
-from flemme_pc.metrics.clouds.paper import CLOUD_METRICS
+from flemme_pc.metrics.clouds.base import NeighborMetric
+from flemme_pc.metrics.clouds.paper import CLOUD_METRICS, EMD
 from flemme_pc.metrics.sets.clouds import Clouds, CloudSet
 from flemme_pc.metrics.sets.work import Work
 
@@ -49,10 +49,11 @@ def pairwise(
     pairs = i, j + len(clouds) - columns
     work = Work(clouds, metric, group, progress)
     with work.bar:
-        values = (
-            work.emd(metric, *pairs) if isinstance(metric, EMD) else work.neighbor_metrics([metric], *pairs)
-        )
-    matrix = mirrored(values[0], i, j, rows) if is_mirrored else values[0].view(rows, columns)
+        if isinstance(metric, EMD):
+            values = work.certify_emd(metric.rtol, *pairs).cost
+        else:
+            (values,) = work.neighbor_metrics([metric], *pairs)
+    matrix = mirrored(values, i, j, rows) if is_mirrored else values.view(rows, columns)
     return matrix.to(clouds.dtype).to(clouds.home)
 
 

@@ -1,8 +1,8 @@
 """Lower bounds on the EMD of all pairs at once, from each cloud's quantiles along a few axes.
 
-A plan moves the points along any one axis at least as far as the sorted matching of their projections does,
-and that at least as far as it moves the means of equal slices of them. By Jensen's inequality, the bounds
-of perpendicular axes add up as the sides of a box do to its diagonal.
+Along one axis, no plan moves the points less than matching them in sorted order does. Cutting that order into
+equal slices and matching only their means moves them less still. By Jensen's inequality, the bounds along
+perpendicular axes combine as the root of the sum of their squares.
 """
 
 import numpy as np

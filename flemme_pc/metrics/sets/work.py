@@ -10,18 +10,16 @@ from torch.utils.checkpoint import checkpoint
 from tqdm import tqdm
 
 from flemme_pc import ops
-from flemme_pc.distances import costs
-from flemme_pc.distances.chamfer import Neighbors, nearest_both_ways
-from flemme_pc.metrics.clouds.base import EMD, NeighborMetric
+from flemme_pc.distances import chamfer, emd
+from flemme_pc.metrics.clouds.base import NeighborMetric
 from flemme_pc.metrics.sets.clouds import Batch, CloudSet
-from flemme_pc.ops.notices import UNFINISHED
 
 # A search takes about 50 bytes a point: 50 MB for each thread, and under 1 GB on a GPU.
 _POINTS_PER_THREAD = 2**20
 _MOST_POINTS = 2**24
-# An auction takes this many times as much, which still leaves a GPU 1024 pairs of 2048 points at once.
+# An auction takes this many times the memory of a search. A GPU still gets 1024 pairs of 2048 points at once.
 _AUCTION_WEIGHT = 4
-# Sorting pairs into batches takes about 100 bytes each.
+# Pairs are sorted into batches this many at a time, since that takes about 100 bytes for each.
 _PAIRS_PER_PLAN = 2**19
 
 
@@ -49,14 +47,12 @@ class Work:
         """A row for each of the metrics, which have one norm and share one search."""
         return self._run(partial(_neighbor_metrics, metrics), len(metrics), i, j, weight=1)
 
-    def emd(self, metric: EMD, i: Tensor, j: Tensor) -> tuple[Tensor, Tensor]:
-        """The costs and their lower bounds."""
-        cost, lower_bound, verdict = self._run(
-            lambda batch: metric.solve(batch.copied()), 3, i, j, weight=_AUCTION_WEIGHT
-        )
-        if (failed := verdict == UNFINISHED).any():
-            raise metric.failure(lower_bound[failed][0].item(), cost[failed][0].item())
-        return cost, lower_bound
+    def certify_emd(self, rtol: float, i: Tensor, j: Tensor) -> emd.Certificate:
+        """A failure is raised only once the ranks have met, so that none is left waiting."""
+        rows = self._run(lambda b: emd.certify(b.rows.copy_from(b.stacks), rtol), 3, i, j, _AUCTION_WEIGHT)
+        certificate = emd.Certificate(*rows)
+        certificate.check()
+        return certificate
 
     def expect(self, pairs: int) -> None:
         """Tells the progress bar how many pairs remain."""
@@ -69,8 +65,8 @@ class Work:
     def _run(
         self, measure: Callable[[Batch], Sequence[Tensor]], rows: int, i: Tensor, j: Tensor, weight: int
     ) -> Tensor:
-        if self.clouds.needs_gradient and self.clouds.is_plain:
-            # The backward pass searches again, instead of keeping every index. torch.func forbids this.
+        if self.clouds.needs_gradient and ops.are_ordinary(*(stack.points for stack in self.clouds.stacks)):
+            # The backward pass searches again instead of keeping every index, which torch.func would forbid.
             measure = partial(checkpoint, measure, use_reentrant=False, preserve_rng_state=False)
         points = _MOST_POINTS
         if self.clouds.device.type == "cpu":
@@ -108,18 +104,15 @@ class Work:
 
 
 def _neighbor_metrics(metrics: Sequence[NeighborMetric], batch: Batch) -> list[Tensor]:
-    x, y, norm = batch.x.points, batch.y.points, metrics[0].norm
-    if costs.is_plain(x, y) and not (x.requires_grad or y.requires_grad):
-        cost = costs.MANHATTAN if norm == 1 else costs.EUCLIDEAN
-        found: Sequence[tuple[Tensor, Tensor]] = ops.nearest_of_selection(*batch.selected(), norm == 1, cost)
-    else:
-        x, y, x_lengths, y_lengths = batch.copied()
-        found = nearest_both_ways(x, y, norm=norm, x_lengths=x_lengths, y_lengths=y_lengths)
-    # Summed in float64 and then rounded, equal pairs tie whatever order the sums were taken in.
-    to_y, to_x = (Neighbors(distance.double(), index) for distance, index in found)
+    pairs, selection = batch.selected()
+    found = chamfer.neighbors_of_selection(pairs, metrics[0].norm, selection)
+    # The sums are taken in float64 and then rounded, so that equal pairs tie whatever the order of terms.
+    to_y, to_x = (chamfer.Neighbors(distance.double(), index) for distance, index in found)
     n, m = (
-        stack.points.shape[1] if stack.lengths is None else stack.lengths[rows]
-        for stack, rows in ((batch.x, batch.x_rows), (batch.y, batch.y_rows))
+        size if isinstance(size, int) else size[rows]
+        for size, rows in zip(pairs.sizes(), selection, strict=True)
     )
     is_bad = to_y.index[:, 0] < 0
-    return [metric.formula(to_y, to_x, n, m).masked_fill(is_bad, torch.nan).to(x.dtype) for metric in metrics]
+    return [
+        each.formula(to_y, to_x, n, m).masked_fill(is_bad, torch.nan).to(pairs.x.dtype) for each in metrics
+    ]
