@@ -83,18 +83,18 @@ class Emulator:
         return functools.partial(self._call, attribute) if callable(attribute) else attribute
 
     def _call(self, method, *arguments):
-        """An operation's arguments start with its pairs and resources. Other methods take no tensors."""
-        if len(arguments) < 2 or not isinstance(arguments[1], tuple):
-            return method(*arguments)
-        pairs, (threads, stream, allocate), *rest = arguments
+        """An operation takes one `ops.native.Call`. Other methods take nothing."""
+        if not arguments:
+            return method()
+        (call,) = arguments
 
         def workspace(size):
-            address = allocate(size)
+            address = call.workspace(size)
             self.controls.declare(address, size, False)
             return address
 
         with self._lending(self.take_handed()):
-            return method(pairs, (threads, stream, workspace), *rest)
+            return method(call._replace(workspace=workspace))
 
     def launch(self, kernels, *tensors, blocks=1, threads=64, cluster=1, shared=0, is_workspace=False):
         """Runs test kernels in turn, named with spaces between. Returns the last one's cudaError_t."""
