@@ -1,5 +1,9 @@
 """Small stand-ins for the files and objects that the examples take to be the reader's own."""
 
+import os
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -8,11 +12,16 @@ from flemme_pc import shapes
 
 laspy, trimesh, Image = map(pytest.importorskip, ("laspy", "trimesh", "PIL.Image"))
 
+DATA = Path(os.environ["FLEMME_PC_DATA"]).resolve() if os.environ.get("FLEMME_PC_DATA") else None
+
 
 def write_files(folder):
     clouds = shapes.sample_shapes(12, 128)
     for name, cloud in zip(("lidar_source.ply", "lidar_target.ply"), clouds, strict=False):
-        trimesh.PointCloud(cloud).export(folder / name)
+        if DATA:
+            shutil.copyfile(DATA / "scans" / name, folder / name)
+        else:
+            trimesh.PointCloud(cloud).export(folder / name)
     trimesh.creation.box().export(folder / "part.stl")
     scan = laspy.create()
     scan.xyz = clouds[0]
@@ -30,6 +39,17 @@ def write_files(folder):
     for name, shift in (("TRUTH", 0), ("PREDICTION", 1)):
         (folder / name).mkdir()
         Image.fromarray(np.roll(mask, shift)).save(folder / name / "0.png")
+
+
+def write_generation_sets(folder):
+    """The sets that the page on generation makes in its first example."""
+    np.save(folder / "generated.npy", shapes.sample_shapes(100, 2048, seed=1))
+    np.savez(folder / "reference.npz", points=shapes.sample_shapes(100, 2048, seed=2))
+
+
+def gives_the_figures_of(command):
+    """The demo runs for only a few steps here, and the real scans are there only with FLEMME_PC_DATA."""
+    return not (command.startswith("flemme-pc demo") or ("lidar_source.ply" in command and not DATA))
 
 
 def names_given_to(page):

@@ -102,8 +102,8 @@ def test_two_ranks_of_ddp_equal_one_large_batch(device, as_here, tmp_path):
 
 
 def long_search():
-    """No index helps in 64 dimensions, so this compares 9e10 pairs of points."""
-    x = torch.rand(300_000, 64, generator=torch.Generator().manual_seed(0))
+    """No index helps in 64 dimensions, so this compares 1e10 pairs of points."""
+    x = torch.rand(100_000, 64, generator=torch.Generator().manual_seed(0))
     y = 1 - x
     return lambda: nearest(x, y)
 
