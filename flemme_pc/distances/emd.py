@@ -52,10 +52,11 @@ class Certificate(NamedTuple):
     lower_bound: Tensor
     verdict: Tensor
 
-    def check(self) -> None:
+    def checked(self) -> "Certificate":
         if (failed := self.verdict == Verdict.UNFINISHED).any():
             low, high = self.lower_bound[failed][0].item(), self.cost[failed][0].item()
             raise ArithmeticError(f"EMD could only be placed within [{low}, {high}]")
+        return self
 
 
 def earth_movers_distance(

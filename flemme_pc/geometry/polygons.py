@@ -32,7 +32,6 @@ def triangulate(vertices: np.ndarray, polygons: Iterable[np.ndarray]) -> np.ndar
 
 
 def _triangulate_block(vertices: np.ndarray, polygons: np.ndarray) -> np.ndarray:
-    corners = polygons.shape[1]
     triangles = np.stack(np.broadcast_arrays(polygons[:, :1], polygons[:, 1:-1], polygons[:, 2:]), axis=-1)
     spokes = vertices.take(polygons, axis=0).transpose(2, 1, 0).astype(np.float64, order="C")
     spokes -= spokes[:, :1].copy()  # (axis, corner, polygon), from the first corner

@@ -52,7 +52,7 @@ def define(
         fallback.warn_of_fallback(inputs[0].device)
         return fallback.through_cpu(on_any_device, inputs, options)
 
-    output_type = types[2]
+    _, _, output_type = types
     capturable = _register(schema, types, tuple, on_any_device, allocate)
     twin_schema = schema.replace("(", "_synchronising(", 1).partition(" -> ")[0] + " -> Tensor"
     twin = _register(twin_schema, types, _pack, on_any_device, allocate, torch.Tag.cudagraph_unsafe)

@@ -4,13 +4,14 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree, distance
 
-from flemme_pc import io, shapes
+from flemme_pc import io, ops, shapes
 from flemme_pc.cli import main
 
 X, Y = shapes.sample_shapes(2, 200).astype(np.float64)
@@ -121,6 +122,13 @@ def test_the_plot_is_written_for_a_single_point_and_in_other_formats(capsys):
     np.save("x.npy", X[:1])
     compare(capsys, "x.npy", "x.npy", "--plot", "errors.PDF")
     assert Path("errors.PDF").read_bytes().startswith(b"%PDF")
+
+
+def test_the_plot_takes_the_neighbours_that_were_scored(capsys):
+    pytest.importorskip("matplotlib")
+    with mock.patch.object(ops, "nearest", wraps=ops.nearest) as search:
+        compare(capsys, "x.npy", "y.xyz", "--plot", "errors.svg")
+    assert search.call_count == 1 and Path("errors.svg").exists()
 
 
 def test_folders_give_a_row_per_file_and_the_mean(folders, capsys):

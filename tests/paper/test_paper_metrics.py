@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from scipy.spatial import KDTree, distance
 from flemme_pc import ops, shapes
 from flemme_pc.config import Evaluator
 from flemme_pc.losses import DensityAwareChamferLoss, get_loss
-from flemme_pc.metrics import DCD, JSD, FScore, get_metric
+from flemme_pc.metrics import CD, DCD, JSD, FScore, get_metric
 
 A = [(1, 1, 1), (3, 1, 1)], [(1, 1, 1), (6, 5, 1), (3, 1, 4)]
 
@@ -75,6 +76,36 @@ def test_an_evaluator_searches_once_for_all(monkeypatch):
     evaluator.update([x], [y])
     assert evaluator.compute() == pytest.approx(expected, rel=1e-5)
     assert len(searches) == 1
+
+
+@pytest.mark.parametrize("sizes", [[(60, 60)] * 5, [(60, 50), (50, 50), (45, 64)]], ids=["equal", "ragged"])
+def test_an_evaluator_solves_a_whole_batch_at_once(sizes, device, monkeypatch):
+    xs, ys = zip(*(near_clouds(*each) for each in sizes), strict=True)
+    xs = [torch.from_numpy(x).to(device) + number / 100 for number, x in enumerate(xs)]
+    names = ["CD", "CD-L2", "FScore", "Hausdorff", "DCD", "EMD"]
+    expected = {name: [get_metric(name)(x, y) for x, y in zip(xs, ys, strict=True)] for name in names}
+    for name in ("nearest", "auction"):
+        monkeypatch.setattr(ops, name, mock.Mock(wraps=getattr(ops, name)))
+    evaluator = Evaluator(names, "pcd")
+    evaluator.update(xs, ys)
+    assert evaluator.per_sample() == {name: pytest.approx(each, rel=1e-5) for name, each in expected.items()}
+    assert ops.nearest.call_count == ops.auction.call_count == 1
+
+
+def test_an_evaluator_keeps_the_order_of_unlike_and_diverged_clouds():
+    class Doubled(CD):
+        def score(self, pair):
+            return 2 * super().score(pair)
+
+    ys = [
+        np.zeros((size, 1), dtype)
+        for size, dtype in [(3, "f4"), (900, "f4"), (3, "f4"), (3, "i8"), (4, "f4")]
+    ]
+    evaluator = Evaluator({"doubled": Doubled(), "CD": CD()}, "pcd")
+    evaluator.update([y + shift for y, shift in zip(ys, [1, 2, np.nan, 4, 5], strict=True)], ys)
+    np.testing.assert_equal(
+        evaluator.per_sample(), {"doubled": [2, 4, np.nan, 8, 10], "CD": [1, 2, np.nan, 4, 5]}
+    )
 
 
 @pytest.mark.parametrize(("threshold", "score"), [(0.01, 1), (0.1, 0), (0.5, 0)])

@@ -26,9 +26,7 @@ class EMD(CloudMetric):
         self.rtol = float(rtol)
 
     def measure(self, batch: CloudBatch) -> Tensor:
-        certificate = emd.certify(batch.pairs, self.rtol)
-        certificate.check()
-        return certificate.cost
+        return emd.certify(batch.pairs, self.rtol).checked().cost
 
 
 class CD(NeighborMetric):

@@ -50,9 +50,7 @@ class Work:
     def certify_emd(self, rtol: float, i: Tensor, j: Tensor) -> emd.Certificate:
         """A failure is raised only once the ranks have met, so that none is left waiting."""
         rows = self._run(lambda b: emd.certify(b.rows.copy_from(b.stacks), rtol), 3, i, j, _AUCTION_WEIGHT)
-        certificate = emd.Certificate(*rows)
-        certificate.check()
-        return certificate
+        return emd.Certificate(*rows).checked()
 
     def expect(self, pairs: int) -> None:
         """Tells the progress bar how many pairs remain."""
