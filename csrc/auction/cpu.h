@@ -2,14 +2,14 @@
 // bids come one after another, which keeps the result independent of the number of threads.
 #pragma once
 
-#include "auction/cpu/distinct.h"
+#include "auction/cpu/assignment/small.h"
 #include "auction/cpu/shortcuts.h"
-#include "auction/cpu/small.h"
 #include "auction/cpu/solver.h"
+#include "auction/cpu/transport/distinct.h"
 
 namespace flemme::FLEMME_ISA {
 
-// Returns whether both are valid.
+// Sorts both clouds, or returns false if either has a coordinate that is not finite.
 template <typename T>
 bool sort_both(KdTree<T>& x, KdTree<T>& y, Team team) {
   x.load(), y.load();
@@ -18,7 +18,7 @@ bool sort_both(KdTree<T>& x, KdTree<T>& y, Team team) {
   return true;
 }
 
-// The budget is for so many `points`.
+// The budget is `options.bids_per_point` times `points`.
 inline Solution solve_levels(const Pyramid& pyramid, int points, const AuctionOptions& options, Team team) {
   const std::vector<Level>& levels = pyramid.levels;
   std::optional<Solution> solution = match_along_line(levels[0], options, pyramid.extent);
@@ -32,7 +32,8 @@ inline Solution solve_levels(const Pyramid& pyramid, int points, const AuctionOp
   return std::move(*solution);
 }
 
-// For any sizes. Between equal ones each point is one unit, so the plan is still a permutation.
+// Solves clouds of any sizes. Between equal sizes each point is one unit of mass, so the plan is still a
+// permutation.
 template <typename T>
 std::optional<Solution> solve_transport(Both<Cloud<T>> clouds, const AuctionOptions& options, Team team) {
   const int n = clouds.x.size, m = clouds.y.size;

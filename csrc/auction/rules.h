@@ -48,7 +48,7 @@ FLEMME_INLINE double cost_between(bool squared, int dims, const double* from, co
   return moving_cost<double>(squared, dims, [&](int axis) { return to[axis] - from[axis]; });
 }
 
-// Of consecutive points; returns the sum of their squared distances from it.
+// Writes the centroid of consecutive points, and returns the sum of their squared distances from it.
 FLEMME_INLINE double write_centroid(const double* points, int count, int dims, double* centroid) {
   for (int axis = 0; axis < dims; ++axis) {
     double sum = 0;
@@ -60,12 +60,12 @@ FLEMME_INLINE double write_centroid(const double* points, int count, int dims, d
   return spread;
 }
 
-// A length as a cost.
+// Returns the cost of a move of this length.
 FLEMME_INLINE double as_cost(const AuctionOptions& options, double length) {
   return options.squared ? length * length : length;
 }
 
-// A cost between normalised points as one between the caller's.
+// Turns a cost between normalised points into one in the caller's units.
 FLEMME_INLINE double in_units(const AuctionOptions& options, double cost, double extent) {
   return cost * extent * (options.squared ? extent : 1);
 }
@@ -80,19 +80,19 @@ FLEMME_INLINE V cost_steepness(bool squared, V cost) {
   return squared ? V(2) : V(1) / greater(cost, V(root(kSmallest<Real>)));
 }
 
-// A lower bound on a bidder's values in a box whose prices are at least floor + slope . (y - centre).
+// A lower bound on a bidder's values in a box whose prices are at least base + slope . (y - centre).
 // Near the optimum the price's slope cancels the cost's, so a bound that ignored it would prune little.
 // The cost is convex, so its tangent at the centre lies below it.
 template <typename Real, typename V, typename ToCentre, typename HalfWidth, typename Slope>
-FLEMME_INLINE V value_bound(bool squared, int dims, V floor, ToCentre to_centre, HalfWidth half_width,
+FLEMME_INLINE V value_bound(bool squared, int dims, V base, ToCentre to_centre, HalfWidth half_width,
                             Slope slope) {
   if (squared) {
     for (int axis = 0; axis < dims; ++axis) {
       const V d = to_centre(axis), h = half_width(axis), g = slope(axis);
       const V step = clamped(multiply_add(g, V(-0.5), V(0) - d), V(0) - h, h);
-      floor = multiply_add(d + step, d + step, multiply_add(g, step, floor));
+      base = multiply_add(d + step, d + step, multiply_add(g, step, base));
     }
-    return floor;
+    return base;
   }
   const V cost = moving_cost<V>(false, dims, to_centre), steepness = cost_steepness<Real>(false, cost);
   V drop(0);
@@ -100,10 +100,10 @@ FLEMME_INLINE V value_bound(bool squared, int dims, V floor, ToCentre to_centre,
     drop = multiply_add(magnitude(multiply_add(to_centre(axis), steepness, slope(axis))), half_width(axis),
                         drop);
   }
-  return floor + cost - drop;
+  return base + cost - drop;
 }
 
-// A box's floor is the least of these over its targets.
+// A box's base is the least of these over its targets.
 template <typename V, typename ToCentre, typename Slope>
 FLEMME_INLINE V untilted_price(V price, int dims, ToCentre to_centre, Slope slope) {
   for (int axis = 0; axis < dims; ++axis) price = multiply_add(slope(axis), to_centre(axis), price);

@@ -7,9 +7,9 @@ namespace flemme {
 
 // What is known of the plan that a phase ended with.
 struct PhaseSummary {
-  double cost;      // the mean
+  double cost;      // the mean cost of a move
   double bulk;      // the part of it that is not due to outliers
-  double rounding;  // value_rounding
+  double rounding;  // see value_rounding
 };
 
 // A point that costs this many times the mean is an outlier.
@@ -32,7 +32,7 @@ struct LevelSummary {
   Both<double> spread;  // if coarse: the RMS distance of the finer points from these centroids
   int bidders;
   bool splits_bidders;  // whether a bid moves only part of a point
-  double rounding;      // value_rounding
+  double rounding;      // see value_rounding
 };
 
 // A driver calls begin_level and then run_phases (phases.h) on each level, from the coarsest to the given
@@ -70,7 +70,8 @@ class Schedule {
   }
 
   FLEMME_INLINE void begin_level(const LevelSummary& level) {
-    // Split bidders leave finer prices, and a finer start leaves fewer arcs to exchange.
+    // Where bids split a point, the coarse level's prices are more exact. A smaller first ε then leaves fewer
+    // arcs to exchange.
     const double lead = level.splits_bidders ? 1.3 : kScaling;
     const double start = out_of_precision_ ? epsilon_ / kScaling : greater(epsilon_, lead * detail());
     level_ = level;
@@ -155,7 +156,8 @@ class Schedule {
   // So many bids for part of a point count as one.
   static constexpr double kPartialBids = 16;
 
-  // From whole bids per bidder. Partial bids come in longer phases, but not kPartialBids times as long.
+  // The bids after which a level's first ε doubles, given how many each bidder gets. Split bidders get fewer,
+  // because kPartialBids of their bids count as one.
   FLEMME_INLINE double patience(double if_whole, double if_split) const {
     return (level_.splits_bidders ? if_split : if_whole) * level_.bidders;
   }
@@ -166,7 +168,8 @@ class Schedule {
     return budget_ <= 0 || epsilon_ <= greater(as_cost(options_, options_.eps), 1.5 * resolution());
   }
 
-  // Measured against the bulk, so that outliers do not loosen the rest; unless the rest is exact already.
+  // The gap is a share of the bulk, so that outliers do not loosen the other points' matching. If the bulk is
+  // only rounding, it is a share of the whole cost.
   FLEMME_INLINE double allowed_gap() const {
     const double floor = allowed_gap_at(options_, 0);
     if (level_.bidders <= kOutlierRatio) return floor;  // too few for an outlier to stand out

@@ -54,7 +54,7 @@ class Market {
                         Integers<Real>(tile * kLanes) + lane_numbers<Real>()};
     }
     if (fresh) {
-      tree_.refresh_floors();
+      tree_.refresh_bases();
     } else {
       prepare_phase([&](int j) { return previous.holder[j / target_group] * bidder_group; });
     }
@@ -102,7 +102,7 @@ class Market {
 
   FLEMME_INLINE Real best_listed_value(int bidder) const { return least(listed_values(bidder)); }
 
-  // Calls use(target, value).
+  // Calls use(target, value) for each listed target whose value is below `limit`.
   template <typename Use>
   FLEMME_INLINE void for_listed_below(int bidder, Real limit, Use use) const {
     const V values = listed_values(bidder);
@@ -113,7 +113,7 @@ class Market {
   // Afterwards the list holds the bidder's best target.
   void relist(int bidder) { renew_shortlist(bidder, listed_values(bidder)); }
 
-  // At most `limit`.
+  // Returns the bidder's best value, or `limit` if that is lower.
   Real best_value(int bidder, Real limit = kInfinity<Real>) const {
     Real best = lesser(best_listed_value(bidder), limit);
     if (outside_[bidder] >= best) return best;
@@ -127,19 +127,19 @@ class Market {
     return least(found);
   }
 
-  void refresh_floors() {
-    tree_.refresh_floors();
+  void refresh_bases() {
+    tree_.refresh_bases();
     searches_since_refresh_ = 0;
   }
 
-  // For when prices have fallen.
+  // The bounds hold only while prices rise, so this must follow any fall.
   void forget_bounds() {
     std::fill(outside_.begin(), outside_.end(), -kInfinity<Real>);
-    refresh_floors();
+    refresh_bases();
   }
 
  private:
-  // Per lane, the best target that the last search saw in that lane of any tile.
+  // Each lane has the best target that the last search saw in that lane of any tile.
   struct Shortlist {
     V cost;
     Integers<Real> target;
@@ -153,13 +153,14 @@ class Market {
     return list.cost + V::from_lanes([&](int lane) { return tree_.prices()[list.target[lane]]; });
   }
 
-  // Half of the list or more is within this. A higher limit makes a dearer search, but a list that lasts.
+  // Half of the list or more has values within this limit. A higher one makes the search slower, but the list
+  // lasts longer.
   FLEMME_INLINE static Real search_limit(V values) {
     return greatest_across<4, 2, 1>(least_across<8>(values)).first();
   }
 
   __attribute__((noinline)) FLEMME_FLATTEN V renew_shortlist(int bidder, V stale_values) {
-    if (++searches_since_refresh_ > 4 * tree_.tiles()) refresh_floors();
+    if (++searches_since_refresh_ > 4 * tree_.tiles()) refresh_bases();
     const Real* from = this->bidder(bidder);
     Shortlist list = shortlists_[bidder];
     V best = stale_values, second(kInfinity<Real>);

@@ -41,7 +41,8 @@ inline void complete(Plan& plan, Masses unplaced, Masses unsold) {
   }
 }
 
-// From each share's cost. Outliers are told by what a whole point costs: small shares go far in any plan.
+// Returns the plan's mean cost and its bulk, given each share's cost. A whole point's cost decides whether it
+// is an outlier, because small shares travel far in any plan.
 inline std::pair<double, double> mean_and_bulk(const Plan& plan, const std::vector<double>& costs,
                                                const Masses& supply) {
   std::vector<double> spent(supply.size());

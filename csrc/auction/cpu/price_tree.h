@@ -63,13 +63,13 @@ class PriceTree {
         }
       }
     }
-    refresh_floors();
+    refresh_bases();
   }
 
-  // Floors stay true as prices rise, but prune less and less.
-  void refresh_floors() {
+  // Bases stay true as prices rise, but prune less and less.
+  void refresh_bases() {
     for (Layer& layer : layers_) {
-      for (int box = 0; box < layer.boxes; ++box) refresh_floor(layer, box);
+      for (int box = 0; box < layer.boxes; ++box) refresh_base(layer, box);
     }
   }
 
@@ -111,12 +111,12 @@ class PriceTree {
   static constexpr int kTopNodes = 8;
   static constexpr int kMostLayers = 6;
 
-  enum Field { kCentre, kHalfWidth, kSlope, kFloor };
+  enum Field { kCentre, kHalfWidth, kSlope, kBase };
 
   struct Layer {
     int boxes;
     int span;               // tiles per box
-    std::vector<V> fields;  // per node of kLanes boxes: centres, half widths, slopes, floors
+    std::vector<V> fields;  // per node of kLanes boxes: centres, half widths, slopes, bases
   };
 
   FLEMME_INLINE int dims() const { return dims_of<kDims>(dims_); }
@@ -144,25 +144,25 @@ class PriceTree {
         field(layer, box, kHalfWidth, axis) = greater(to - centre, centre - from);
       }
     }
-    for (int box = layer.boxes; box % kLanes; ++box) field(layer, box, kFloor) = kInfinity<Real>;
+    for (int box = layer.boxes; box % kLanes; ++box) field(layer, box, kBase) = kInfinity<Real>;
   }
 
-  FLEMME_INLINE void refresh_floor(Layer& layer, int box) {
-    V floor(kInfinity<Real>);
+  FLEMME_INLINE void refresh_base(Layer& layer, int box) {
+    V base(kInfinity<Real>);
     for (int tile = box * layer.span; tile < end_tile(layer, box); ++tile) {
-      floor = lesser(
-          floor, untilted_price(
-                     tile_prices(tile), dims(),
-                     [&](int axis) { return V(field(layer, box, kCentre, axis)) - coordinate(tile, axis); },
-                     [&](int axis) { return V(field(layer, box, kSlope, axis)); }));
+      base = lesser(
+          base, untilted_price(
+                    tile_prices(tile), dims(),
+                    [&](int axis) { return V(field(layer, box, kCentre, axis)) - coordinate(tile, axis); },
+                    [&](int axis) { return V(field(layer, box, kSlope, axis)); }));
     }
-    field(layer, box, kFloor) = least(floor);
+    field(layer, box, kBase) = least(base);
   }
 
   FLEMME_INLINE unsigned promising(const Real* bidder, int layer, int node, Real limit) const {
     const V* at = &layers_[layer].fields[size_t(node) * fields()];
     const V bound = value_bound<Real>(
-        squared_, dims(), at[kFloor * dims()],
+        squared_, dims(), at[kBase * dims()],
         [&](int axis) { return at[kCentre * dims() + axis] - V(bidder[axis]); },
         [&](int axis) { return at[kHalfWidth * dims() + axis]; },
         [&](int axis) { return at[kSlope * dims() + axis]; });

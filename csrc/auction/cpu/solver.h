@@ -3,9 +3,10 @@
 
 #include <optional>
 
-#include "auction/cpu/exchanges.h"
+#include "auction/cpu/assignment/bidding.h"
 #include "auction/cpu/market.h"
-#include "auction/cpu/transport.h"
+#include "auction/cpu/transport/bidding.h"
+#include "auction/cpu/transport/exchanges.h"
 #include "auction/phases.h"
 
 namespace flemme::FLEMME_ISA {
@@ -13,7 +14,7 @@ namespace flemme::FLEMME_ISA {
 template <int kDims>
 class Solver {
  public:
-  // The budget is for so many `points`.
+  // The budget is `options.bids_per_point` times `points`.
   Solver(const std::vector<Level>& levels, const AuctionOptions& options, int points, Team team)
       : squared_(options.squared),
         team_(team),
@@ -96,16 +97,16 @@ class Solver {
     if (exchanging_) schedule_.skip_to_goal();
   }
 
-  // One phase, which also decides whether exchanges follow.
+  // Runs one phase of the transport auction, and decides whether exchanges follow it.
   template <typename Real>
   Plan bid_for_parts(const Level& level, Market<Real, kDims>& market,
                      Transport<Real, Market<Real, kDims>>& transport) {
     const bool saves_phases = prefers_exchanges(level.bidders.size);
-    // Bids alone are sure to reach a certificate in the end.
+    // Lifts stop after four failed certificates, because bids alone are sure to reach one in the end.
     const bool may_lift = is_finely_split() && schedule_.failed_certificates() < 4;
     Plan plan = transport.run(schedule_, may_lift, team_);
     record(level, market, plan);
-    // Exchanges also mend what lifts have left wrong, if smaller steps have not or may not be taken.
+    // Exchanges also repair the plan after lifts, where a smaller ε has not helped or is not allowed.
     const bool needs_mending =
         transport.was_cut_short() || schedule_.failed_certificates() >= 2 || !schedule_.may_go_finer();
     exchanging_ = (saves_phases && schedule_.tells_targets_apart()) || (may_lift && needs_mending);
@@ -122,16 +123,18 @@ class Solver {
     return double(total_of(level.bidders.masses) / divisor) / level.bidders.size;
   }
 
-  // With few parts, the optimum is no tree and bidding has a short tail, as in an assignment.
+  // With few parts per bidder, the optimal plan falls into many small trees, and a phase ends as quickly as
+  // an assignment's. Lifts and exchanges then gain nothing.
   bool is_finely_split() const { return parts_ > 3.5; }
 
-  // Cycles grow longer with the cloud: at 30,000 points, the exchanges take as long as one phase.
+  // Exchanges replace the remaining phases if they are quicker. They slow down as the cloud grows, and at
+  // 30,000 points take as long as one phase.
   bool prefers_exchanges(int bidders) const {
     return is_finely_split() && schedule_.far_from_goal() &&
            root(bidders / 30'000.0) < schedule_.phases_to_goal();
   }
 
-  // Leaves fewer shares than there are points.
+  // Cancels the best plan's cycles, which leaves it fewer shares than there are points.
   void drop_cycles(const Level& level) {
     const auto cost = [&](int i, int j) {
       return cost_between(squared_, level.bidders.dims, level.bidders[i], level.targets[j]);
@@ -147,11 +150,11 @@ class Solver {
     if (schedule_.record({cost, bulk, market.rounding(cost)})) best_ = plan;
   }
 
-  // Of the plan that was recorded last.
+  // Needs the plan that was recorded last, whose costs are still in `costs_`.
   template <typename Real>
   double mean_regret(const Level& level, Market<Real, kDims>& market, const Plan& plan) {
     constexpr int kBiddersPerTask = 128;
-    market.refresh_floors();
+    market.refresh_bases();
     std::vector<Real> best(level.bidders.size);
     team_.for_each(divide_up(level.bidders.size, kBiddersPerTask), [&](int64_t task) {
       const int begin = task * kBiddersPerTask, end = lesser(begin + kBiddersPerTask, level.bidders.size);

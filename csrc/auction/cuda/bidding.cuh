@@ -137,7 +137,7 @@ class Bidding {
   FLEMME_DEVICE bool renew_queued() {
     while (at_.renewing != Renewing::kNone) {
       if (allowance_ <= 0) return false;
-      if (at_.price_rises > team_.size / 4) Boxes<Team>(team_).refresh_floors(), at_.price_rises = 0;
+      if (at_.price_rises > team_.size / 4) Boxes<Team>(team_).refresh_bases(), at_.price_rises = 0;
       const int count = lesser(queues_.stale, kRenewalsAtOnce * Team::blocks());
       queues_.stale -= count;
       renew(queues_.stale, count);

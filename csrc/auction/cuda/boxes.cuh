@@ -38,28 +38,27 @@ class Boxes {
     });
   }
 
-  // Floors stay true as prices rise, but prune less and less. Ends in a barrier.
-  FLEMME_DEVICE void refresh_floors() const {
+  // Bases stay true as prices rise, but prune less and less. Ends in a barrier.
+  FLEMME_DEVICE void refresh_bases() const {
     FLEMME_FOR_WARPS(Team, leaf, team_.leaves()) {
 #pragma unroll
       for (int layer = 0; layer < kMostLayers; ++layer) {
         if (!has_layer(layer, team_.size) || (layer == 2 && Team::kIsOnChip)) break;
         const int box = leaf >> 5 * layer;
-        const Real floor = warp_min(untilted_price(
+        const Real base = warp_min(untilted_price(
             team_.arrays.price[leaf * kWarp + lane()], team_.dims(),
             [&](int axis) { return field(layer, box, kCentre, axis) - team_.target(leaf, lane(), axis); },
             [&](int axis) { return field(layer, box, kSlope, axis); }));
-        if (lane() == 0) (layer ? leaf_floor(layer, leaf) : field(0, leaf, kFloor, 0)) = floor;
+        if (lane() == 0) (layer ? leaf_base(layer, leaf) : field(0, leaf, kBase, 0)) = base;
       }
     }
     Team::sync();
     for_each_parent([&](int layer, int box, int begin, int end) {
-      Real floor = kInfinity<Real>;
+      Real base = kInfinity<Real>;
 #pragma unroll 1
-      for (int leaf = begin + lane(); leaf < end; leaf += kWarp)
-        floor = lesser(floor, leaf_floor(layer, leaf));
-      floor = warp_min(floor);
-      if (lane() == 0) field(layer, box, kFloor, 0) = floor;
+      for (int leaf = begin + lane(); leaf < end; leaf += kWarp) base = lesser(base, leaf_base(layer, leaf));
+      base = warp_min(base);
+      if (lane() == 0) field(layer, box, kBase, 0) = base;
     });
   }
 
@@ -84,7 +83,7 @@ class Boxes {
   }
 
  private:
-  enum Field { kCentre, kHalfWidth, kSlope, kFloor };
+  enum Field { kCentre, kHalfWidth, kSlope, kBase };
 
   // The children of one parent lie side by side, a field at a time.
   FLEMME_DEVICE Real& field(int layer, int parent, int child, Field which, int axis) const {
@@ -96,8 +95,8 @@ class Boxes {
     return field(layer, box / kWarp, box % kWarp, which, axis);
   }
 
-  FLEMME_DEVICE Real& leaf_floor(int layer, int leaf) const {
-    return team_.arrays.leaf_floors[(layer - 1) * team_.leaves() + leaf];
+  FLEMME_DEVICE Real& leaf_base(int layer, int leaf) const {
+    return team_.arrays.leaf_bases[(layer - 1) * team_.leaves() + leaf];
   }
 
   // One warp, whose lanes bring their own extremes, and slopes that add up to those of `count` members.
@@ -132,7 +131,7 @@ class Boxes {
       return field(layer, unsigned(first) / kWarp, child, which, axis);
     };
     const Real bound = value_bound<Real>(
-        kSquared, team_.dims(), at(kFloor, 0), [&](int axis) { return at(kCentre, axis) - from[axis]; },
+        kSquared, team_.dims(), at(kBase, 0), [&](int axis) { return at(kCentre, axis) - from[axis]; },
         [&](int axis) { return at(kHalfWidth, axis); }, [&](int axis) { return at(kSlope, axis); });
     return ballot(child == lane() && bound < limit);
   }

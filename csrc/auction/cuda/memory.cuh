@@ -133,7 +133,7 @@ struct Arrays {
   Near<Word64> best_path;  // for each bidder that a search starts from
 
   Near<Real> boxes[kMostLayers];
-  Near<Real> leaf_floors;  // each leaf's part in the floors of the boxes above it
+  Near<Real> leaf_bases;  // each leaf's part in the bases of the boxes above it
   Near<double> leaf_sums;
   Near<Tally> tallies;
 
@@ -162,7 +162,7 @@ struct Arrays {
       const size_t parents = has_layer(layer, capacity) ? boxes_on(layer + 1, capacity) : 0;
       place(arrays.boxes[layer], parents * kWarp * (3 * size_t(dims) + 1));
     }
-    place(arrays.leaf_floors, (kMostLayers - 1) * leaves);
+    place(arrays.leaf_bases, (kMostLayers - 1) * leaves);
     place(arrays.leaf_sums, leaves);
     place(arrays.tallies, kTallies);
     return arrays;

@@ -107,7 +107,7 @@ class Paths {
         spare_queue(team_.count(0)) = j;
     }
     const int count = team_.take_tally().count[0];
-    Boxes<Team>(team_).refresh_floors();
+    Boxes<Team>(team_).refresh_bases();
     const auto queued = [&](int place) { return int(spare_queue(place)); };
     team_.share_out(count, queued, [&](int from) {
       const int bidder = from < 0 ? ~from : arrays.holder[from];

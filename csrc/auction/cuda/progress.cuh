@@ -27,7 +27,7 @@ struct Position {
   Queues queues;
   int stamp;        // of the last round's offers, or 0 if the labels must be cleared first
   int unpaid_bids;  // not yet taken from the budget
-  int price_rises;  // since the boxes' floors were refreshed
+  int price_rises;  // since the boxes' bases were refreshed
   int setbacks;     // searches for paths that placed nobody, less those that did
 };
 

@@ -180,8 +180,8 @@ class Renewal {
     __syncwarp();
   }
 
-  // A quarter of the list or more is within this. A higher limit makes a dearer search, but a list that
-  // lasts.
+  // A quarter of the list or more has values within this limit. A higher one makes the search slower, but the
+  // list lasts longer.
   FLEMME_DEVICE static Real search_limit(Real value) {
     value = lesser(value, from_partner(value, 1));
     return warp_max(lesser(value, from_partner(value, 2)));

@@ -126,7 +126,8 @@ __global__ void __launch_bounds__(kThreads, 5) find_groups(Pairs pairs, Minima m
 inline constexpr int kPointsPerThread = 4;
 inline constexpr int kPointsPerBlock = kPointsPerThread * kThreads / kGroup;
 
-// kGroup lanes own a few points, and each measures one member of the group that gave a point's least distance.
+// kGroup lanes own a few points, and each measures one member of the group that gave a point's least
+// distance.
 template <typename Norm>
 __global__ void __launch_bounds__(kThreads) find_indices(NearestJob job, Minima minima, Both<int> blocks) {
   const Place at = place_of(blockIdx.x, blocks);

@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "auction/cpu/bidding.h"
+#include "auction/cpu/bidder_queue.h"
 #include "auction/cpu/levels.h"
-#include "auction/cpu/lots.h"
-#include "auction/cpu/shortest_paths.h"
+#include "auction/cpu/transport/lots.h"
+#include "auction/cpu/transport/shortest_paths.h"
 
 namespace flemme::FLEMME_ISA {
 
-// A target quotes the price of its cheapest lot.
+// Each target is sold in lots, and its price in the market is that of its cheapest lot.
 template <typename Real, typename Market>
 class Transport {
  public:
@@ -52,16 +52,19 @@ class Transport {
   bool was_cut_short() const { return was_cut_short_; }
 
  private:
-  // Per bidder. A lift takes as long as three, and a sound phase under a hundred.
+  // In bids per bidder: before the first lift, between two lifts, and before the phase is cut short. A lift
+  // costs about as much as three bids per bidder, and a phase that goes well ends in under a hundred.
   static constexpr int64_t kBidsBeforeLifts = 10, kBidsPerLift = 6, kMostBids = 300;
-  // How discontent a lift may make a holder, in ε: less than a bid may, since it misses some targets.
+  // The regret that a lift may give a holder, in units of ε. It is less than a bid's, because a lift sees
+  // only the shortlists.
   static constexpr double kLiftSlack = 0.65;
 
   int targets() const { return level_.targets.size; }
 
-  // The last mass reaches the last unsold targets only after all prices between have crept up, in rounds of
-  // many small bids. This raises each price at once by the cheapest chain of evictions from it to an unsold
-  // target. It sees only the shortlists, so it may leave a holder discontent, which the certificate shows.
+  // Left to bid, the last mass would reach the last unsold targets only after many small bids had raised
+  // every price on the way. A lift raises each price at once, by the length of the cheapest chain of
+  // evictions from that target to an unsold one. It follows only the shortlists, so a holder may be left with
+  // more regret than ε, which the certificate then shows.
   void lift_prices(Real epsilon, Team team) {
     paths_.clear(targets() + level_.bidders.size);
     std::vector<Real> best(level_.bidders.size);
@@ -89,19 +92,20 @@ class Transport {
       if (paths_.was_reached(j)) prices[j] += epsilon * paths_.distance(j);
     }
     Real beyond = epsilon * paths_.radius();
-    if (!reached_all) beyond = greater(beyond, way_out(best, team) + epsilon * Real(kLiftSlack));
+    if (!reached_all)
+      beyond = greater(beyond, least_loss_to_reached(best, team) + epsilon * Real(kLiftSlack));
     for (int j = 0; j < targets(); ++j) lots_[j].raise_to(prices[j] += paths_.was_reached(j) ? 0 : beyond);
   }
 
-  // No list may lead to an unsold target, such as an outlier. This is the least that a bidder on the far side
-  // would lose by taking a target on the near side.
-  Real way_out(const std::vector<Real>& best, Team team) {
+  // Some bidders may have no chain of listed targets to an unsold one, as when that is an outlier. Returns
+  // the least that any of them would lose by taking a target from which there is such a chain.
+  Real least_loss_to_reached(const std::vector<Real>& best, Team team) {
     Real* const prices = market_.prices();
     const std::vector<Real> kept(prices, prices + targets());
     for (int j = 0; j < targets(); ++j) {
       if (!paths_.was_reached(j)) prices[j] = kInfinity<Real>;
     }
-    market_.refresh_floors();
+    market_.refresh_bases();
     Real loss = kInfinity<Real>;
     for (int i = 0; i < level_.bidders.size; ++i) {
       if (i % 1024 == 0) team.checkpoint();
@@ -109,7 +113,7 @@ class Transport {
         loss = lesser(loss, market_.best_value(i, best[i] + loss) - best[i]);
     }
     std::copy(kept.begin(), kept.end(), prices);
-    market_.refresh_floors();
+    market_.refresh_bases();
     return is_finite(loss) ? loss : 0;
   }
 
@@ -124,7 +128,7 @@ class Transport {
     complete(parts, level_.bidders.masses, level_.targets.masses);
     std::inplace_merge(parts.begin(), parts.begin() + sold, parts.end(),
                        [](const Share& a, const Share& b) { return a.target < b.target; });
-    // A bidder's parts of one target make one share.
+    // The lots that one bidder holds of one target are merged into one share.
     std::vector<size_t> latest(level_.bidders.size, kLargest<size_t>);
     for (const Share& part : parts) {
       size_t& share = latest[part.bidder];

@@ -10,7 +10,7 @@
 
 namespace flemme::FLEMME_ISA {
 
-// Whether enough tiles of a sorted cloud hold a single point for merging to repay its cost.
+// Whether so many tiles of a sorted cloud hold only copies of one point that merging them saves time.
 template <typename T>
 bool has_heaps(const KdTree<T>& tree) {
   int heaped = 0;

@@ -1,20 +1,21 @@
 // Improves a plan as the network simplex method does.
 //
-// Between unequal sizes the optimum is a tree, and bidding rebuilds it anew in every phase. Exchanging the
-// last few wrong arcs is several times faster.
+// Between unequal sizes, the shares of an optimal plan are the arcs of a tree, and bidding rebuilds it anew
+// in every phase. Exchanging the last few wrong arcs is several times faster.
 #pragma once
 
 #include <algorithm>
 
-#include "auction/cpu/basis.h"
 #include "auction/cpu/levels.h"
+#include "auction/cpu/transport/basis.h"
 
 namespace flemme::FLEMME_ISA {
 
-// Returns true, with the tree's prices, once no arc saves more than `worthwhile` or the budget is spent.
+// Returns true once no arc saves more than `worthwhile` or the budget is spent; the market then has the
+// tree's prices. Returns false, with the prices as they were, if it gives up.
 //
-// One exchange shifts the potentials of a fifth of the tree, but has a short cycle. So they are updated only
-// between rounds of offers, and each offer is checked along its cycle.
+// One exchange changes about a fifth of the tree's prices, although the cycle that it closes is short. So the
+// prices are updated only between rounds, and each arc that a round offers is checked along its own cycle.
 template <typename Real, typename Market>
 bool exchange_arcs(const Level& level, Market& market, Plan& plan, double worthwhile, Schedule& schedule,
                    Team team) {
@@ -34,7 +35,7 @@ bool exchange_arcs(const Level& level, Market& market, Plan& plan, double worthw
     for (int j = 0; j < targets; ++j) market.prices()[j] = Real(basis.price(j));
   };
   const auto round_gains = [&](bool searches) {
-    // Reading a list is a quarter of a bid.
+    // Reading a shortlist counts as a quarter of a bid, and renewing it as a whole one.
     if (--rounds_left < 0 || !schedule.spend(searches ? bidders : bidders / 4)) return false;
     offers.clear();
     for (int i = 0; i < bidders; ++i) {
@@ -44,7 +45,8 @@ bool exchange_arcs(const Level& level, Market& market, Plan& plan, double worthw
       const size_t first = offers.size();
       market.for_listed_below(i, limit, [&](int target, Real value) {
         const Offer offer{held - value, i, target};
-        // Searches are dear, so all that they find is offered; otherwise each bidder's best.
+        // A search is slow, so every arc that it finds is offered. Otherwise each bidder offers only its
+        // best.
         if (searches || offers.size() == first)
           offers.push_back(offer);
         else if (offer.saving > offers.back().saving)
@@ -63,7 +65,7 @@ bool exchange_arcs(const Level& level, Market& market, Plan& plan, double worthw
   update_prices();
   do {
     while (round_gains(false)) continue;
-    market.forget_bounds();  // prices have fallen, which only the lists survive
+    market.forget_bounds();  // some prices have fallen, so the bounds no longer hold
   } while (round_gains(true));
   plan = basis.plan();
   if (rounds_left >= 0) return true;

@@ -1,7 +1,7 @@
 // Small clouds of equal size, solved exactly.
 //
 // Their whole cost matrix fits in the cache, so each bidder in turn can follow the cheapest chain of
-// evictions, with the least price rises that keep every holder content (Jonker and Volgenant, 1987). That
+// evictions, with the least price rises that leave no holder any regret (Jonker and Volgenant, 1987). That
 // takes a fraction of the time that phases of bidding would.
 #pragma once
 
