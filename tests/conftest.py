@@ -26,7 +26,8 @@ def cuda():
 
 
 _CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
-_EMULATED_CARDS = {"emulated": emulator.H100, "emulated sm_75": emulator.T4}
+# With all its multiprocessors, a lone pair would get 16 blocks, each of which takes as long to interpret.
+_EMULATED_CARDS = {"emulated": emulator.H100 | {"multiprocessors": 2}, "emulated sm_75": emulator.T4}
 
 
 def _device_for(request):

@@ -27,6 +27,12 @@ FLEMME_INLINE double bulk_cost(double cost, CostBelow cost_below) {
   return cost;
 }
 
+// The gap is a share of the bulk, so that outliers do not loosen the other points' matching. Among a few
+// bidders no outlier can stand out, so they are matched exactly.
+FLEMME_INLINE double allowed_gap_among(int bidders, const AuctionOptions& options, double bulk) {
+  return allowed_gap_at(options, bidders > kOutlierRatio ? bulk : 0);
+}
+
 struct LevelSummary {
   bool is_coarse;
   Both<double> spread;  // if coarse: the RMS distance of the finer points from these centroids
@@ -168,12 +174,10 @@ class Schedule {
     return budget_ <= 0 || epsilon_ <= greater(as_cost(options_, options_.eps), 1.5 * resolution());
   }
 
-  // The gap is a share of the bulk, so that outliers do not loosen the other points' matching. If the bulk is
-  // only rounding, it is a share of the whole cost.
+  // If the bulk is only rounding, the gap is a share of the whole cost.
   FLEMME_INLINE double allowed_gap() const {
-    const double floor = allowed_gap_at(options_, 0);
-    if (level_.bidders <= kOutlierRatio) return floor;  // too few for an outlier to stand out
-    return allowed_gap_at(options_, bulk_ <= floor && !level_.is_coarse ? cost_ : bulk_);
+    const bool is_exact = bulk_ <= allowed_gap_at(options_, 0) && !level_.is_coarse;
+    return allowed_gap_among(level_.bidders, options_, is_exact ? cost_ : bulk_);
   }
 
   // The ε below which a coarse level's prices say no more about the next: a fraction of what two

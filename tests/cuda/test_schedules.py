@@ -54,6 +54,10 @@ def blocks_of_last_stage(emulator):
     return len([launch for launch in emulator.launches if "run_auction<float" in launch.name][-1].blocks)
 
 
+def working_launches(emulator):
+    return sum("run_auction" in launch.name and len(launch.barriers) > 1 for launch in emulator.launches)
+
+
 def test_a_cluster_gives_the_matching_of_one_block(emulated):
     """On chip the blocks share the renewals, and off chip every step."""
     x, y = clouds("near", 2100)
@@ -73,14 +77,14 @@ def test_a_cluster_gives_the_matching_of_one_block(emulated):
 def test_pauses_do_not_change_a_matching(emulated, rtol):
     """Many pairs on one multiprocessor get little work a launch. All but the first need none."""
     x, y = (torch.nn.functional.pad(cloud, (0, 1)) for cloud in clouds("near", 140, torch.float64))
-    with emulated():
+    with emulated() as emulator:
         expected = flemme_pc.match(x, y, rtol=rtol, eps=0)
+    stages = working_launches(emulator)
     xs = y.repeat(400, 1, 1)
     xs[0] = x
     with emulated(multiprocessors=1, checks=False) as emulator:
         found = flemme_pc.match(xs, y.expand_as(xs), rtol=rtol, eps=0)
-    stages = [launch for launch in emulator.launches if "run_auction" in launch.name]
-    assert sum(len(launch.barriers) > 1 for launch in stages) > 6
+    assert working_launches(emulator) >= stages + 2
     assert found.converged.all()
     assert torch.equal(found.index[0], expected.index) and found.lower_bound[0] == expected.lower_bound
 

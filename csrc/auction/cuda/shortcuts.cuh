@@ -123,7 +123,7 @@ class Shortcuts {
     };
     const double cost = cost_below(kInfinity<double>);
     const double bound = mean([&](auto move) { return as_cost(options, magnitude(line.along(move))); });
-    if (cost - bound > allowed_gap_at(options, bulk_cost(cost, cost_below))) return -1;
+    if (cost - bound > allowed_gap_among(size, options, bulk_cost(cost, cost_below))) return -1;
     FLEMME_FOR_BLOCK(i, size) index_[kept(0)[i]] = kept(1)[i];
     return lesser(bound, cost);
   }
