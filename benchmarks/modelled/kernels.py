@@ -6,7 +6,7 @@ from emulator.launches import short_name
 from emulator.timing import Usage, usage
 
 # Instantiations in float64, or for any number of coordinates.
-_GENERAL = re.compile(r"<double|, 0\b|, true>")
+_GENERAL = re.compile(r"<double|, 0\b|walk_trees.*, true>")
 
 
 def usual_kernels() -> dict[str, Usage]:

@@ -28,7 +28,7 @@ class Bidding {
         pair_leftovers();
         break;
       }
-      const bool wants_paths = waiting <= ending.by_paths && at_.setbacks < kMostSetbacks;
+      const bool wants_paths = waiting <= ending.by_paths && !at_.rounds_due && at_.setbacks < kMostSetbacks;
       // Renewals take longer than a round, so they wait until they are most of the work.
       if (queues_.stale && (queues_.stale >= queues_.active || wants_paths)) {
         at_.renewing = Renewing::kWaiting;
@@ -44,13 +44,7 @@ class Bidding {
 
   // Renews every list that may miss its bidder's best target. Returns false if it paused.
   FLEMME_DEVICE bool find_best_targets() {
-    if (!queues_.stale) {
-      survey_lists(team_, [&](int bidder, Real best, Real outside) {
-        if (outside < best) team_.arrays.stale[team_.count(0)] = bidder;
-      });
-      queues_.stale = team_.take_tally().count[0];
-      at_.price_rises = team_.size, at_.renewing = queues_.stale ? Renewing::kAny : Renewing::kNone;
-    }
+    if (!queues_.stale) queue_stale_lists(0);
     return renew_queued();
   }
 
@@ -110,6 +104,7 @@ class Bidding {
     const int lost = active - won - (queues_.stale - stale);
     at_.unpaid_bids = won + lost / 8;
     at_.price_rises = lesser(at_.price_rises + won, team_.size);
+    at_.rounds_due = greater(at_.rounds_due - 1, 0);
     charge(2, active, 0);
   }
 
@@ -118,7 +113,7 @@ class Bidding {
     // than checking the prices that a longer one would raise.
     const float epsilon = float(Team::epsilon()), usual = epsilon * (root(float(team_.size)) / 2 + 2);
     // Rough paths leave their length as regret, so the last few may use up more of the allowed gap.
-    const float longest = is_rough ? greater(4 * usual, 0.1f * epsilon * team_.size / queues_.active)
+    const float longest = is_rough ? greater(4 * usual, 0.25f * epsilon * team_.size / queues_.active)
                                    : lesser(usual * float(Word64(1) << at_.setbacks), 4 + usual);
     // Lengths are summed in float32, in which the shortest hop must still count.
     return {longest, greater(is_rough ? 16 * epsilon : epsilon, longest / (1 << 14)),
@@ -131,6 +126,22 @@ class Bidding {
     at_.stamp = 0, at_.price_rises = team_.size;
     // Each hop has two barriers, and looks at every label.
     charge(2 * report.hops, report.expansions + team_.size + team_.size / 256.f * report.hops, report.checks);
+    // Paths that are this short, or had to be checked, are a sign of poor lists. Bidding renews the waiting
+    // ones.
+    at_.rounds_due = report.checks || report.hops < 16 ? 2 : 0;
+    // Small lifts go unchecked, and their regret adds up until the lists show what they missed.
+    if ((at_.lifted += report.lift) > 8 * Team::epsilon()) queue_stale_lists(2 * Team::epsilon());
+  }
+
+  // Of all bidders, those whose best target may be better than any listed one by over `tolerance`.
+  FLEMME_DEVICE void queue_stale_lists(Real tolerance) {
+    survey_lists(team_, [&](int bidder, Real best, Real outside) {
+      if (outside < best - tolerance) team_.arrays.stale[team_.count(0)] = bidder;
+    });
+    queues_.stale = team_.take_tally().count[0];
+    at_.price_rises = team_.size, at_.lifted = 0;
+    at_.renewing = queues_.stale ? Renewing::kAny : Renewing::kNone;
+    charge(1, team_.size, 0);
   }
 
   // Prices stand still meanwhile, so the order of renewals does not matter. Returns false to pause.

@@ -11,6 +11,7 @@ namespace flemme::cuda {
 
 struct PathReport {
   int placed, hops, expansions, checks;
+  float lift;  // the most that a price rose
 };
 
 template <typename Team>
@@ -30,7 +31,7 @@ class Paths {
     for (int pass = 0; search_.explore() || !pass; ++pass) {
       const float lift = choose_paths();
       if (!limits_.lifts_prices) break;
-      lift_prices(lift);
+      lift_prices(report.lift = lift);
       if (lift <= slack() || pass == kMostPasses || report.checks > kMostChecks) break;
       report.checks += list_missed_targets(lift);
     }

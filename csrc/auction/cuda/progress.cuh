@@ -28,6 +28,8 @@ struct Position {
   int stamp;        // of the last round's offers, or 0 if the labels must be cleared first
   int unpaid_bids;  // not yet taken from the budget
   int price_rises;  // since the boxes' bases were refreshed
+  int rounds_due;   // before the next search for paths
+  float lifted;     // how far prices were lifted since all lists were last surveyed
   int setbacks;     // searches for paths that placed nobody, less those that did
 };
 
