@@ -124,10 +124,11 @@ def tiny() -> Iterator[Case]:
         # On one pair, starting torch's backward pass takes about as long as SciPy's whole value.
         (CHAMFER_LOSS, 1, chamfer_peers.WITH_GRADIENTS),
         (EMD_LOSS, 1, [emd_peers.SCIPY_WITH_GRADIENTS]),
-        (CD_METRIC, 1, chamfer_peers.scipy_and_cdist(is_loss=False)),
-        (EMD_METRIC, 1, (emd_peers.SCIPY_IN_TURN, emd_peers.POT_IN_TURN)),
     ]:
         yield from _cases(task, _SHAPES, batch, 64, peers=peers, speedup=1)
+    # A metric's checks of its arguments take about as long as SciPy's whole value, so these have no target.
+    yield from _cases(CD_METRIC, _SHAPES, 1, 64, peers=chamfer_peers.scipy_and_cdist(is_loss=False))
+    yield from _cases(EMD_METRIC, _SHAPES, 1, 64, peers=(emd_peers.SCIPY_IN_TURN, emd_peers.POT_IN_TURN))
 
 
 def _hard(task: Task, batch: int, n: int, device: str = "cpu") -> Iterator[Case]:
