@@ -42,7 +42,9 @@ def check(line):
             for extra in ",".join(re.findall(r"\[(.*?)\]", " ".join(arguments))).split(","):
                 assert not extra or f"\n{extra} = [" in project, f"there is no extra {extra}: {line}"
         case ["make", *arguments]:
-            recipe = subprocess.run(["make", "-n", *arguments], cwd=ROOT, capture_output=True, text=True)
+            # The make that runs these tests hands its own ARGS down.
+            dry_run = ["env", "-u", "MAKEFLAGS", "-u", "ARGS", "make", "-n", *arguments]
+            recipe = subprocess.run(dry_run, cwd=ROOT, capture_output=True, text=True)
             assert recipe.returncode == 0, recipe.stderr
             for call in re.findall(r"python3? (\S+\.py.*)", recipe.stdout):
                 check(f"python {call}")
