@@ -67,6 +67,11 @@ def test_squared_emd_converges_around_the_exact_value(backend, request, name):
     check_emd(*tensors(clouds, backend), squared=True, exact=exact)
 
 
+@needs_data
+def test_squared_emd_of_a_scan_with_many_copies_of_one_point(device, without_race_checks):
+    check_emd(*tensors(workloads.pair("scan", 2048, seed=2, data=DATA), device), squared=True)
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(("n", "m"), [(1000, 733), (400, 600)])
 def test_emd_of_unequal_sizes_converges_around_the_exact_value(device, name, n, m):

@@ -31,9 +31,11 @@ class Paths {
     for (int pass = 0; search_.explore() || !pass; ++pass) {
       const float lift = choose_paths();
       if (!limits_.lifts_prices) break;
-      lift_prices(report.lift = lift);
-      if (lift <= slack() || pass == kMostPasses || report.checks > kMostChecks) break;
-      report.checks += list_missed_targets(lift);
+      // A lift that is still too high would start a bidding war, so then the prices stay as they were.
+      const bool gives_up = pass == kMostPasses || report.checks > kMostChecks;
+      lift_prices(report.lift = gives_up ? 0 : lift);
+      if (report.lift <= slack()) break;
+      report.checks += list_missed_targets(lift, /*varies=*/pass >= kPassesAlike);
     }
     carry_out();
     report.placed = count - queues_.active, report.hops = search_.hops,
@@ -42,8 +44,11 @@ class Paths {
   }
 
  private:
-  // These keep a kernel short. Past them, a holder may be left with more regret, which the certificate shows.
+  // These keep a kernel short. Past them, paths leave their length as regret, which the certificate shows.
   static constexpr int kMostPasses = 32, kMostChecks = 1 << 21;
+
+  // Copies of one point all miss the same best target, so they would find one way on in each pass.
+  static constexpr int kPassesAlike = 4;
 
   // The regret that a lift may cause. Half as much takes several times as many checks.
   FLEMME_DEVICE float slack() const { return 8 * limits_.grain; }
@@ -95,7 +100,7 @@ class Paths {
   // The search follows the shortlists only, and may take a long way round a gap in them. The lift is then too
   // high for the holders before the gap. This finds the targets that they would rather have, and goes on with
   // the search from there. Returns how many bidders it had to check.
-  FLEMME_DEVICE int list_missed_targets(float lift) {
+  FLEMME_DEVICE int list_missed_targets(float lift, bool varies) {
     const auto& arrays = team_.arrays;
     const auto least_fair_value = [&](int j) {
       return arrays.held_value[j] + Real(lift - search_.distance_of(j) - slack());
@@ -116,8 +121,8 @@ class Paths {
       const Real limit = from >= 0 ? least_fair_value(from)
                                    : warp_min(list.cost[lane()] + arrays.quote[list.target[lane()]].price) +
                                          Real(lift - slack());
-      team_.squared ? list_best_below<true>(team_, bidder, limit)
-                    : list_best_below<false>(team_, bidder, limit);
+      team_.squared ? list_best_below<true>(team_, bidder, limit, varies)
+                    : list_best_below<false>(team_, bidder, limit, varies);
     });
     search_.start_from(count, queued);
     return count;

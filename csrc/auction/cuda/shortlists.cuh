@@ -73,8 +73,9 @@ FLEMME_DEVICE void seed_shortlist(const Team& team, int bidder, int leaf) {
 // One warp: if the bidder has an unlisted target whose value is below `limit`, its best one takes the place
 // of the worst on the list. Prices may later fall back as far as their quotes, so those decide what leaves
 // the list.
+// If `varies`, bidders spread out: each takes the best that a lane of its own choice has seen.
 template <bool kSquared, typename Team>
-FLEMME_DEVICE void list_best_below(const Team& team, int bidder, typename Team::Real limit) {
+FLEMME_DEVICE void list_best_below(const Team& team, int bidder, typename Team::Real limit, bool varies) {
   using Real = typename Team::Real;
   const auto& arrays = team.arrays;
   const auto from = team.point_of(bidder);
@@ -87,11 +88,12 @@ FLEMME_DEVICE void list_best_below(const Team& team, int bidder, typename Team::
       const Real value = team.cost(kSquared, from, leaf, lane()) + arrays.price[j];
       if (value < best) best = value, found = j;
     }
-    limit = warp_min(best);
+    if (!varies) limit = warp_min(best);
   });
-  const unsigned finders = ballot(found >= 0 && best == limit);
+  const unsigned finders = ballot(found >= 0 && (varies || best == limit));
   if (!finders) return;
-  found = from_lane(found, lowest_bit(finders));
+  const unsigned ahead = varies ? finders & (~0u << unsigned(bidder) % kWarp) : 0;
+  found = from_lane(found, lowest_bit(ahead ? ahead : finders));
   Shortlist<Real>& list = arrays.shortlist[bidder];
   const Real value = list.cost[lane()] + arrays.quote[list.target[lane()]].price;
   const unsigned worst = ballot(value == warp_max(value));
